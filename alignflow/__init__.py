@@ -1,0 +1,1 @@
+"""Induction by alignment."""

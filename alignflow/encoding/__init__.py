@@ -1,0 +1,1 @@
+"""Cells and pixels to codes."""

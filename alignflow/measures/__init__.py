@@ -1,0 +1,1 @@
+"""Histograms, shuffles and the measures on them."""

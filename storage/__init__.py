@@ -1,0 +1,1 @@
+"""Readers, histories, model files and run directories."""
