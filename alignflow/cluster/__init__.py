@@ -1,1 +1,5 @@
-"""Where work runs; never what is computed."""
+"""Where work runs. Nothing here changes what is computed."""
+
+from alignflow.cluster.pool import Cluster
+
+__all__ = ["Cluster"]

@@ -1,0 +1,138 @@
+"""The connection to a Dask cluster, which fails with a message rather than waiting for ever."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+import dask.config
+from distributed import Client, KilledWorker, LocalCluster
+from distributed.system import MEMORY_LIMIT
+
+from alignflow.errors import ClusterError
+
+Result = TypeVar("Result")
+
+_CONNECT_SECONDS = 5
+_NO_WORKER_SECONDS = 60
+_LOCAL_CONFIG = {
+    # Tasks bound their own memory, so a worker that dies was seldom killed by its task.
+    "distributed.scheduler.allowed-failures": 10,
+    # A paused worker would never resume: what it holds is a cache that Dask cannot spill.
+    "distributed.worker.memory.pause": False,
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+}
+
+
+class Connection:
+    """A Dask client, with the workers' threads numbered as slots."""
+
+    def __init__(self, client: Client, resources: ExitStack) -> None:
+        self._client = client
+        self._resources = resources
+        self._address = client.scheduler.address
+        self._last_worker_seen = time.monotonic()
+        self.slots: list[str] = []
+        self.memory = 0
+        try:
+            while not self.check():
+                time.sleep(0.1)
+        except BaseException:
+            self.close()
+            raise
+
+    @classmethod
+    def to_scheduler(cls, address: str) -> Connection:
+        resources = ExitStack()
+        try:
+            client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise ClusterError(
+                f"No Dask scheduler answers at {address}. Check the address and that it is running."
+            ) from error
+        resources.callback(client.close)
+        return cls(client, resources)
+
+    @classmethod
+    def on_this_machine(cls, workers: int, memory: int) -> Connection:
+        with ExitStack() as resources:
+            resources.enter_context(dask.config.set(_LOCAL_CONFIG))
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                memory_limit=memory,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                silence_logs=logging.CRITICAL,
+            )
+            resources.callback(cluster.close)
+            client = Client(cluster, set_as_default=False)
+            resources.callback(client.close)
+            return cls(client, resources.pop_all())
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def submit(
+        self, function: Callable[..., Result], arguments: tuple[Any, ...], slot: int | None
+    ) -> Future[Result]:
+        executor = self._client.get_executor(**self._placement(slot))
+        future: Future[Result] = executor.submit(function, *arguments)
+        return future
+
+    def keep(
+        self, function: Callable[..., Any], arguments: tuple[Any, ...], slot: int | None
+    ) -> Any:
+        return self._client.submit(function, *arguments, **self._placement(slot))
+
+    def result(self, future: Future[Result]) -> Result:
+        try:
+            return future.result()
+        except KilledWorker as error:
+            raise ClusterError(
+                "One task ended several workers in turn, most likely by running out of memory. "
+                "Give the workers more, or lower --max-resident-events."
+            ) from error
+        except CancelledError as error:
+            raise self._lost() from error
+
+    def check(self) -> bool:
+        """Refresh the list of workers and say whether there are any."""
+        try:
+            identity = self._client.sync(
+                self._client.scheduler.identity, n_workers=-1, callback_timeout=6 * _CONNECT_SECONDS
+            )
+        except (OSError, AttributeError) as error:  # A client that gave up has no scheduler.
+            raise self._lost() from error
+        if workers := identity["workers"]:
+            self._last_worker_seen = time.monotonic()
+            self.slots = [
+                address for address in sorted(workers) for _ in range(workers[address]["nthreads"])
+            ]
+            self.memory = min(
+                (worker["memory_limit"] or MEMORY_LIMIT) // worker["nthreads"]
+                for worker in workers.values()
+            )
+        elif time.monotonic() - self._last_worker_seen > _NO_WORKER_SECONDS:
+            raise ClusterError(
+                f"The Dask scheduler at {self._address} has had no workers for "
+                f"{_NO_WORKER_SECONDS} seconds. Start some with `dask worker`."
+            )
+        return bool(workers)
+
+    def _placement(self, slot: int | None) -> dict[str, Any]:
+        if slot is None:
+            return {"pure": False}
+        worker = self.slots[slot % len(self.slots)]
+        return {"pure": False, "workers": [worker], "allow_other_workers": True}
+
+    def _lost(self) -> ClusterError:
+        return ClusterError(
+            f"The connection to the Dask scheduler at {self._address} was lost. "
+            "Once it is back, the same command carries on."
+        )

@@ -1,0 +1,193 @@
+"""A pool of workers: threads of this process, or the processes of a Dask cluster."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import cached_property, partial, reduce
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from alignflow.errors import InputError
+
+if TYPE_CHECKING:
+    from alignflow.cluster.connection import Connection
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# A worker process holds about 250 MB before it has read any data.
+_LEAST_WORKER_MEMORY = 500_000_000
+
+
+class Cluster:
+    """Runs functions on workers, which start when they are first needed.
+
+    With `scheduler`, the workers are those of that Dask cluster. With `worker_memory` or
+    `processes` they are the processes of a Dask cluster on this machine. Otherwise they are
+    threads, which cost nothing to start, and a single one is the caller's own.
+
+    Functions, items and results must be picklable. Any task may run more than once.
+    """
+
+    def __init__(
+        self,
+        workers: int | None = None,
+        worker_memory: int | str | None = None,
+        scheduler: str | None = None,
+        processes: bool | None = None,
+    ) -> None:
+        if workers is not None and workers < 1:
+            raise InputError(f"--workers must be at least 1, not {workers}.")
+        if scheduler and (workers or worker_memory):
+            raise InputError(
+                "--workers and --worker-memory describe a cluster on this machine. "
+                "Leave them out with --scheduler."
+            )
+        if worker_memory and processes is False:
+            raise InputError("--worker-memory needs worker processes. Leave out --threads.")
+        self._workers = workers
+        self._worker_memory = None if worker_memory is None else _parse_memory(worker_memory)
+        self._scheduler = scheduler
+        self._processes = True if scheduler or worker_memory else processes
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Drop unfinished work and stop the workers that were started here."""
+        if threads := self.__dict__.pop("_threads", None):
+            threads.shutdown(wait=False, cancel_futures=True)
+        if connection := self.__dict__.pop("_connection", None):
+            connection.close()
+
+    def prefer_processes(self) -> None:
+        """Move to worker processes, for a job large enough to repay starting them."""
+        if self._processes is None and self.workers > 1:
+            self._processes = True
+
+    @property
+    def in_process(self) -> bool:
+        """Whether tasks run in this process, where nothing is pickled or copied."""
+        return not self._processes
+
+    @property
+    def workers(self) -> int:
+        """How many tasks can run at once."""
+        if self._scheduler:
+            return len(self._connection.slots)
+        return self._workers or _cores()
+
+    @property
+    def memory(self) -> int:
+        """The bytes of memory that each running task can count on."""
+        if self._scheduler:
+            return self._connection.memory
+        if self._worker_memory:
+            return self._worker_memory
+        return _machine_memory() // self.workers
+
+    def submit(
+        self, function: Callable[..., Result], *arguments: Any, slot: int | None = None
+    ) -> Future[Result]:
+        """Start one task. Tasks given the same `slot` go to the same worker while it lives."""
+        if not self.in_process:
+            return self._connection.submit(function, arguments, slot)
+        if self.workers > 1:
+            return self._threads.submit(function, *arguments)
+        future: Future[Result] = Future()
+        future.set_result(function(*arguments))
+        return future
+
+    def keep(self, function: Callable[..., Any], *arguments: Any, slot: int | None = None) -> Any:
+        """Leave a task's result on the workers. Later tasks take the handle as an argument."""
+        if self.in_process:
+            return function(*arguments)
+        return self._connection.keep(function, arguments, slot)
+
+    def wait(self, futures: Collection[Future[Any]]) -> set[Future[Any]]:
+        """Block until some of the futures are done, and return those."""
+        while not (done := wait(futures, 1.0, FIRST_COMPLETED).done):
+            if not self.in_process:
+                self._connection.check()
+        return done
+
+    def result(self, future: Future[Result]) -> Result:
+        """Wait for a task. Raises its error, or `ClusterError` if the cluster failed it."""
+        self.wait([future])
+        return future.result() if self.in_process else self._connection.result(future)
+
+    def stream(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Yield `function(item)` in order, taking items only a little ahead of the consumer."""
+        running: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                running.append(self.submit(function, item))
+                if len(running) >= 2 * self.workers - 1:
+                    yield self.result(running.popleft())
+            while running:
+                yield self.result(running.popleft())
+        finally:
+            for future in running:
+                future.cancel()
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Return `function(item)` for every item, in order."""
+        return list(self.stream(function, items))
+
+    def sum(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Result:
+        """Map over at least one item and `add` the results, on the workers as far as possible."""
+        items = list(items)
+        shares = [items[slot :: self.workers] for slot in range(min(self.workers, len(items)))]
+        return reduce(add, self.stream(partial(_sum_share, function), shares))
+
+    @cached_property
+    def _threads(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(self.workers, "alignflow")
+
+    @cached_property
+    def _connection(self) -> Connection:
+        from alignflow.cluster.connection import Connection
+
+        if self._scheduler:
+            return Connection.to_scheduler(self._scheduler)
+        return Connection.on_this_machine(self.workers, self.memory)
+
+
+def add(left: Any, right: Any) -> Any:
+    """Add two partial results: tuples and lists by position, mappings by key, the rest by `+`."""
+    if isinstance(left, Mapping):
+        return {**left, **{k: add(left[k], v) if k in left else v for k, v in right.items()}}
+    if type(left) in (tuple, list):
+        return type(left)(add(*pair) for pair in zip(left, right, strict=True))
+    return left + right
+
+
+def _sum_share(function: Callable[[Item], Result], items: list[Item]) -> Result:
+    return reduce(add, map(function, items))
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _machine_memory() -> int:
+    import psutil
+
+    return int(psutil.virtual_memory().total)
+
+
+def _parse_memory(size: int | str) -> int:
+    from dask.utils import parse_bytes
+
+    try:
+        parsed = parse_bytes(size)
+    except ValueError:
+        raise InputError(f"--worker-memory {size} is not a size. Write it like 4GB.") from None
+    if parsed < _LEAST_WORKER_MEMORY:
+        raise InputError(f"--worker-memory {size} is too small. A worker needs at least 500MB.")
+    return parsed
