@@ -1,0 +1,13 @@
+import tomllib
+
+from servers import ROOT
+
+
+def test_every_package_is_listed_for_the_wheel():
+    setup = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+    found = {
+        ".".join([package, *module.parent.relative_to(ROOT / folder).parts])
+        for package, folder in setup["package-dir"].items()
+        for module in (ROOT / folder).rglob("*.py")
+    }
+    assert found == set(setup["packages"])
