@@ -1,1 +1,44 @@
-"""Induction by alignment."""
+"""Induction by alignment: find which columns depend on each other, and grow a tree of segments.
+
+Each name is imported on first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from alignflow.cluster import Cluster as Cluster
+    from alignflow.errors import AlignflowError as AlignflowError
+    from alignflow.measures.histogram import Histogram as Histogram
+    from alignflow.model import Fud as Fud
+    from alignflow.model import Model as Model
+    from alignflow.model import Transform as Transform
+    from alignflow.pipeline.induce import induce as induce
+    from alignflow.pipeline.result import Result as Result
+    from alignflow.pipeline.table import Table as Table
+    from alignflow.storage.model_file import load_model as load  # noqa: F401
+
+_PUBLIC = {
+    "AlignflowError": "errors:AlignflowError",
+    "Cluster": "cluster:Cluster",
+    "Fud": "model:Fud",
+    "Histogram": "measures.histogram:Histogram",
+    "Model": "model:Model",
+    "Result": "pipeline.result:Result",
+    "Table": "pipeline.table:Table",
+    "Transform": "model:Transform",
+    "induce": "pipeline.induce:induce",
+    "load": "storage.model_file:load_model",
+}
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module, attribute = _PUBLIC[name].split(":")
+    return getattr(import_module(f"{__name__}.{module}"), attribute)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,44 @@
+"""Options that several commands share."""
+
+import json
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Make one decorator of several, keeping their order in --help."""
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON value on standard output."
+)
+
+cluster_options = together(
+    click.option(
+        "--workers", type=int, metavar="N", help="Workers on this machine. [default: one a core]"
+    ),
+    click.option(
+        "--worker-memory", metavar="SIZE", help="Memory limit of each worker, such as 4GB."
+    ),
+    click.option(
+        "--processes/--threads",
+        default=None,
+        help="Work on a local Dask cluster, or in this process. [default: by the size of the job]",
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster instead."),
+)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2, allow_nan=False))
