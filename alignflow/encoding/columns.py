@@ -1,0 +1,186 @@
+"""The encoding: which values each column has, and what was decided to arrive at them."""
+
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alignflow.reading import MAX_VALUES
+from alignflow.encoding.spelling import MISSING, OTHER, parse_intervals
+from alignflow.errors import InputError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Codes = NDArray[np.uint8] | NDArray[np.uint16]
+"""Value indexes, C-contiguous, of shape (variables, events)."""
+
+Kind = Literal["spelling", "text", "number", "date"]
+Action = Literal["bucketed", "pooled", "missing", "set aside", "ignored", "scaled"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A variable of the substrate. A cell's code is the position of its value in `values`.
+
+    Cells of the kind `spelling` match letter for letter. The others are tidied first, and may
+    have the values `MISSING` and (text only) `OTHER`. With `edges`, value i is the interval
+    from edge i - 1, excluded, to edge i, included; dates count seconds from 1970.
+    """
+
+    name: str
+    values: tuple[str, ...]
+    kind: Kind = "spelling"
+    edges: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.valency > MAX_VALUES:
+            raise too_many_values(self.name)
+        if self.kind not in get_args(Kind) or len(self.positions) != self.valency:
+            raise InputError(f"Column {self.name!r} has an unknown kind or a repeated value.")
+        if self.edges and (len(self.edges) >= self.valency or sorted(self.edges) != [*self.edges]):
+            raise InputError(f"The bucket edges of column {self.name!r} do not fit its values.")
+
+    @classmethod
+    def from_spellings(cls, name: str, values: Sequence[str]) -> Self:
+        """Make a column of bare values, recognising the ones that we spell ourselves."""
+        if intervals := parse_intervals([value for value in values if value != MISSING]):
+            kind, edges = intervals
+            return cls(name, tuple(values), kind, edges)
+        return cls(name, tuple(values), "text" if OTHER in values else "spelling")
+
+    @property
+    def valency(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """The code of each value."""
+        return {value: code for code, value in enumerate(self.values)}
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Something that fitting did to a column, to be told to the user."""
+
+    column: str
+    action: Action
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.column}: {self.action} ({self.detail})"
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """How the bytes of images become values: floor(byte * values / levels)."""
+
+    values: int = 2
+    levels: int = 256
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The columns of a history or a model, in order."""
+
+    columns: tuple[Column, ...]
+    pixels: Pixels | None = None
+    decisions: tuple[Decision, ...] = field(default=(), compare=False)
+
+    @classmethod
+    def from_spellings(cls, values: Mapping[str, Sequence[str]]) -> Self:
+        """Make the encoding of a model that lists only its variables' values."""
+        return cls(tuple(Column.from_spellings(*item) for item in values.items()))
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @cached_property
+    def valencies(self) -> tuple[int, ...]:
+        return tuple(column.valency for column in self.columns)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The narrowest type that holds every code, that of an unseen value included."""
+        return np.dtype(np.uint8 if max(self.valencies, default=0) < 256 else np.uint16)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._positions
+
+    def __getitem__(self, name: str) -> Column:
+        return self.columns[self.index(name)]
+
+    def index(self, name: str) -> int:
+        """Return a column's position, or raise an InputError that says why it has none."""
+        if name in self:
+            return self._positions[name]
+        for decision in self.decisions:
+            if decision.column == name:
+                raise InputError(
+                    f"Column {name!r} was {decision.action} when the data was read "
+                    f"({decision.detail}). Read the data again with --keep {name!r}."
+                )
+        raise unknown_column(name, self.names)
+
+    def select(self, names: Iterable[str]) -> Self:
+        """Keep the named columns, in the order given."""
+        return replace(self, columns=tuple(self[name] for name in names))
+
+    def encode(self, table: "pa.Table | pa.RecordBatch") -> Codes:
+        """Match columns by name and values by spelling. An unseen value gets the code `valency`."""
+        from alignflow.encoding.encode import encode
+
+        return encode(self, table)
+
+    def to_json(self, *, decisions: bool = True) -> dict[str, Any]:
+        """Return plain data. Without the decisions, it is just what determines the codes."""
+        record: dict[str, Any] = {"columns": [_column_json(column) for column in self.columns]}
+        if self.pixels:
+            record["pixels"] = dict(vars(self.pixels))
+        if decisions:
+            record["decisions"] = [dict(vars(decision)) for decision in self.decisions]
+        return record
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> Self:
+        try:
+            return cls(
+                tuple(_column_from_json(column) for column in record["columns"]),
+                Pixels(**record["pixels"]) if "pixels" in record else None,
+                tuple(Decision(**decision) for decision in record.get("decisions", ())),
+            )
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise InputError(f"The stored encoding is damaged: {error}") from None
+
+
+def unknown_column(name: str, known: Sequence[str]) -> InputError:
+    close = difflib.get_close_matches(name, known, n=1)
+    listed = ", ".join(map(repr, known[:8])) + (", ..." if len(known) > 8 else ".")
+    hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {listed}"
+    return InputError(f"There is no column {name!r}. {hint}")
+
+
+def too_many_values(name: str) -> InputError:
+    return InputError(
+        f"Column {name!r} has more than {MAX_VALUES:,} values, the limit for one variable. "
+        f"Leave it out with --ignore, or let it be bucketed or pooled."
+    )
+
+
+def _column_json(column: Column) -> dict[str, Any]:
+    record = {"name": column.name, "kind": column.kind, "values": list(column.values)}
+    return record | ({"edges": list(column.edges)} if column.edges else {})
+
+
+def _column_from_json(record: Mapping[str, Any]) -> Column:
+    edges = tuple(map(float, record.get("edges", ())))
+    return Column(str(record["name"]), tuple(map(str, record["values"])), record["kind"], edges)

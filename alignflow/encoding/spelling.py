@@ -1,0 +1,62 @@
+"""How numbers, dates, intervals and pixels are spelled as values and names."""
+
+import math
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from functools import lru_cache
+from itertools import pairwise
+from typing import Literal
+
+MISSING = "null"
+OTHER = "(other)"
+
+_EPOCH = datetime(1970, 1, 1)
+
+
+def spell(number: float, kind: str = "number") -> str:
+    """Give the shortest spelling that reads back as the same number or date."""
+    if kind == "date" and math.isfinite(number):
+        moment = _EPOCH + timedelta(seconds=number)
+        return moment.isoformat(" ").removesuffix(" 00:00:00")
+    return repr(number + 0.0).removesuffix(".0")
+
+
+def spell_intervals(edges: Sequence[float], kind: str) -> tuple[str, ...]:
+    bounds = ["-inf", *(spell(edge, kind) for edge in edges)]
+    return (*(f"({low}, {high}]" for low, high in pairwise(bounds)), f"({bounds[-1]}, inf)")
+
+
+def parse_intervals(
+    values: Sequence[str],
+) -> tuple[Literal["number", "date"], tuple[float, ...]] | None:
+    """Return the kind and edges that `spell_intervals` turns into these values, in any order."""
+    highs = [value[:-1].partition(", ")[2] for value in values if value.endswith("]")]
+    kinds: tuple[Literal["number", "date"], ...] = ("number", "date") if highs else ()
+    for kind in kinds:
+        try:
+            edges = tuple(sorted(_parse(high, kind) for high in highs))
+        except (ValueError, TypeError):
+            continue
+        if set(spell_intervals(edges, kind)) == set(values):
+            return kind, edges
+    return None
+
+
+def value_order(value: str) -> tuple[int, float, str]:
+    """Sort texts by code point, then integers by size, then decimals by size."""
+    digits = value.removeprefix("-")
+    if digits.isascii() and digits.replace(".", "", 1).isdigit():
+        return (2 if "." in digits else 1), float(value), value
+    return 0, 0.0, value
+
+
+@lru_cache(maxsize=4)
+def pixel_names(height: int, width: int) -> tuple[str, ...]:
+    """Name pixels `<row,column>`, counted from 1, row by row."""
+    return tuple(f"<{row + 1},{column + 1}>" for row in range(height) for column in range(width))
+
+
+def _parse(text: str, kind: str) -> float:
+    return (
+        (datetime.fromisoformat(text) - _EPOCH).total_seconds() if kind == "date" else float(text)
+    )

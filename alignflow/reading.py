@@ -1,0 +1,81 @@
+"""What a user can say about how data is read and encoded."""
+
+import codecs
+from dataclasses import dataclass
+
+from alignflow.errors import InputError
+
+MAX_COLUMNS = 100_000
+MAX_VALUES = 65_535
+MAX_BUCKETS = 1_000
+COLUMN_TYPES = ("number", "date", "text", "category")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read and encode data. Each field is named after its command-line option."""
+
+    label: str | None = None
+    """A column that is neither set aside nor pooled. With `labels`, the name that they get."""
+    ignore: tuple[str, ...] = ()
+    """Columns to leave out."""
+    keep: tuple[str, ...] = ()
+    """Columns that are never set aside."""
+    as_is: bool = False
+    """Take every distinct spelling as a value."""
+    types: tuple[str, ...] = ()
+    """Declared types, each `COLUMN=TYPE` with one of `COLUMN_TYPES`."""
+    buckets: int = 20
+    every: int = 1
+    labels: str | None = None
+    """A file with one label for each event."""
+    pixel_values: int | None = None
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    header: bool | None = None
+    skip_rows: int | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_range("--buckets", self.buckets, 2, MAX_BUCKETS)
+        _check_range("--every", self.every, 1)
+        _check_range("--pixel-values", self.pixel_values, 2, 256)
+        _check_range("--skip-rows", self.skip_rows, 0)
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.delimiter is not None and not _is_delimiter(self.delimiter):
+            raise InputError(f"--delimiter must be one ASCII character, not {self.delimiter!r}.")
+        if self.label_column in self.ignore:
+            raise InputError(f"{self.label_column!r} is both the label and ignored. Choose one.")
+        for name, kind in self.declared.items():
+            if not name or kind not in COLUMN_TYPES:
+                raise InputError(
+                    f"--type takes COLUMN=TYPE, where TYPE is one of {', '.join(COLUMN_TYPES)}; "
+                    f"got {kind!r}."
+                )
+        try:
+            "".encode(codecs.lookup(self.encoding).name)
+        except LookupError:
+            raise InputError(f"--encoding {self.encoding!r} is unknown. Try cp1252.") from None
+
+    @property
+    def label_column(self) -> str | None:
+        """The label's name in the history, whether it is a column or comes from `labels`."""
+        return self.label or ("label" if self.labels is not None else None)
+
+    @property
+    def declared(self) -> dict[str, str]:
+        """The declared type of each column that has one."""
+        return {name: kind for name, _, kind in (entry.rpartition("=") for entry in self.types)}
+
+
+def _is_delimiter(text: str) -> bool:
+    return len(text) == 1 and text.isascii() and text not in '"\r\n'
+
+
+def _check_range(option: str, value: int | None, low: int, high: int | None = None) -> None:
+    if value is not None and (value < low or (high is not None and value > high)):
+        allowed = f"at least {low}" if high is None else f"from {low} to {high:,}"
+        raise InputError(f"{option} must be {allowed}, not {value}.")

@@ -1,0 +1,197 @@
+"""Files by path or fsspec URL: atomic writes, and errors that keep credentials to themselves."""
+
+import errno
+import json
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO, cast
+
+from alignflow.errors import AlignflowError, InputError, StorageError
+
+Location = str | os.PathLike[str]
+
+_USER_AND_PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
+_QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
+
+
+def redact(text: Location) -> str:
+    """Remove passwords and signed queries from a URL, or from a message that quotes one."""
+    return _QUERY.sub(r"\1", _USER_AND_PASSWORD.sub("", os.fspath(text)))
+
+
+def is_local(url: Location) -> bool:
+    return "://" not in os.fspath(url) or os.fspath(url).startswith("file://")
+
+
+def absolute(url: Location) -> str:
+    """Spell a location so that a process with another working folder finds it too."""
+    if not is_local(url):
+        return os.fspath(url).rstrip("/")
+    return os.path.abspath(os.path.expanduser(os.fspath(url).removeprefix("file://")))
+
+
+def join(url: Location, *names: str) -> str:
+    return "/".join([os.fspath(url).rstrip("/"), *names])
+
+
+def locate(url: Location) -> tuple[Any, str]:
+    """Return the fsspec file system that holds a location, and the path within it."""
+    import fsspec
+
+    try:
+        # Other processes write where we read, so a remembered listing would mislead.
+        system, path = fsspec.core.url_to_fs(absolute(url), use_listings_cache=False)
+    except (ImportError, ValueError) as error:
+        remedy = " Install alignflow[s3]." if os.fspath(url).startswith("s3") else ""
+        raise InputError(redact(f"{url}: cannot use this address ({error}).{remedy}")) from None
+    return system, path
+
+
+@contextmanager
+def storage_errors(url: Location, action: str) -> Iterator[None]:
+    """Report a store's failure to `action` (a verb) as a StorageError."""
+    try:
+        yield
+    except AlignflowError:
+        raise
+    except Exception as error:
+        # The clients of remote stores raise errors of their own, with no common base.
+        if is_local(url) and not isinstance(error, OSError):
+            raise
+        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            reason = "the disk is full. Free some space or write elsewhere"
+        raise StorageError(redact(f"Cannot {action} {url}: {reason.rstrip('.')}.")) from None
+
+
+def exists(url: Location) -> bool:
+    if is_local(url):
+        return os.path.exists(absolute(url))
+    system, path = locate(url)
+    with storage_errors(url, "reach"):
+        try:
+            system.info(path)  # Unlike `exists`, this does not take a failure for a no.
+        except FileNotFoundError:
+            return False
+    return True
+
+
+def list_names(url: Location) -> list[str]:
+    """Return the sorted names in a folder; none if it does not exist."""
+    system, path = locate(url)
+    with storage_errors(url, "list"), suppress(FileNotFoundError):
+        entries = system.ls(path, detail=False)
+        return sorted(entry.rstrip("/").rpartition("/")[2] for entry in entries)
+    return []
+
+
+@contextmanager
+def open_file(url: Location) -> Iterator[BinaryIO]:
+    """Open a file to read its bytes. One that is absent is the user's mistake: an InputError."""
+    with storage_errors(url, "read"):
+        try:
+            if is_local(url):
+                file = open(absolute(url), "rb")  # noqa: SIM115
+            else:
+                system, path = locate(url)
+                file = system.open(path, "rb", cache_type="none")
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"{redact(url)}: no such file. Check the path.") from None
+        except IsADirectoryError:
+            raise InputError(f"{redact(url)} is a folder. Name a file.") from None
+        with file:
+            yield cast(BinaryIO, file)
+
+
+def read_bytes(url: Location) -> bytes:
+    with open_file(url) as file:
+        return file.read()
+
+
+def write_bytes(url: Location, content: bytes | memoryview, *, durable: bool = True) -> None:
+    """Write or replace a file. Readers see the old content or the new, never a part.
+
+    Only `durable` content is flushed to the disk, to outlast a power cut.
+    """
+    with storage_errors(url, "write"):
+        if is_local(url):
+            with _draft(absolute(url), content, durable) as draft:
+                os.replace(draft, absolute(url))
+        else:
+            system, path = locate(url)
+            system.pipe_file(path, bytes(content))
+
+
+def create_bytes(url: Location, content: bytes) -> bool:
+    """Write a file unless it exists, and say whether we did. Of several racers, one wins."""
+    with storage_errors(url, "write"):
+        if is_local(url):
+            with _draft(absolute(url), content, durable=True) as draft:
+                return _claim(draft, absolute(url))
+        system, path = locate(url)
+        try:
+            system.pipe_file(path, content, mode="create")
+        except FileExistsError:
+            return False
+    return True
+
+
+def remove(url: Location) -> None:
+    """Remove a file, or a folder with all it holds, if it exists."""
+    system, path = locate(url)
+    with storage_errors(url, "remove"), suppress(FileNotFoundError):
+        system.rm(path, recursive=True)
+
+
+def read_json(url: Location) -> Any:
+    content = read_bytes(url)
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{redact(url)} is damaged or is not JSON: {error}.") from None
+
+
+def check_version(url: Location, found: object, supported: int) -> None:
+    """Refuse a stored format that this release does not know."""
+    if not isinstance(found, int) or found < 1:
+        raise InputError(f"{redact(url)} is damaged: it has no format version.")
+    if found > supported:
+        raise InputError(
+            f"{redact(url)} has format version {found}, but this release reads up to "
+            f"{supported}. Upgrade alignflow."
+        )
+
+
+@contextmanager
+def _draft(path: str, content: bytes | memoryview, durable: bool) -> Iterator[str]:
+    """Hold `content` in a hidden file beside `path`."""
+    folder = os.path.dirname(path)
+    os.makedirs(folder, exist_ok=True)
+    draft = os.path.join(folder, f".{uuid.uuid4().hex}.partial")
+    try:
+        with open(draft, "wb") as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        yield draft
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft)
+
+
+def _claim(draft: str, path: str) -> bool:
+    try:
+        os.link(draft, path)
+    except FileExistsError:
+        return False
+    except OSError:  # No hard links here: reserve the name, then fill it.
+        try:
+            open(path, "xb").close()
+        except FileExistsError:
+            return False
+        os.replace(draft, path)
+    return True
