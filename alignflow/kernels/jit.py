@@ -1,29 +1,61 @@
 """The one place for Numba's options."""
 
+import hashlib
+import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fastmath: ties must repeat. No parallel: Dask owns the threads.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
+# Numba compiles a routine anew for each literal that it is passed; these have a plain type.
+ZERO, ONE = cast(int, np.int64(0)), cast(int, np.int64(1))
+
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, keeping the machine code on disk."""
     compiled = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # No writable folder: compile in every process instead.
-        compiled.enable_caching()
+        compiled._cache = _ImportAwareCache(function)
     return cast(Function, compiled)
 
 
 def routine(function: Function) -> Function:
-    """Compile a function that only kernels call. It may not allocate arrays.
+    """Compile a function that only kernels call. It may not allocate or return arrays.
 
     Leaving out reference counts and the Python wrapper makes it quicker to compile and to call.
     """
     compiled = numba.njit(**_OPTIONS, no_cpython_wrapper=True, _nrt=False)(function)
     return cast(Function, compiled)
+
+
+def inlined(function: Function) -> Function:
+    """Compile a routine that is too small or too hot to be called."""
+    compiled = numba.njit(**_OPTIONS, no_cpython_wrapper=True, _nrt=False, forceinline=True)
+    return cast(Function, compiled(function))
+
+
+class _ImportAwareCache(FunctionCache):  # type: ignore[misc]
+    """Numba watches only a kernel's own file, and would miss a change to a routine it calls."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
+        return *super()._index_key(signature, codegen), _digest(self._py_func.__module__)
+
+
+@cache
+def _digest(module_name: str) -> str:
+    """Digest a module's source and that of every kernel module it imports from."""
+    module = sys.modules[module_name]
+    origins = {getattr(member, "__module__", None) or "" for member in vars(module).values()}
+    siblings = sorted(name for name in origins - {module_name} if name.startswith(__package__))
+    source = Path(str(module.__file__)).read_bytes()
+    return hashlib.sha256(source + "".join(map(_digest, siblings)).encode()).hexdigest()

@@ -1,0 +1,383 @@
+"""Count and score every extension of a tuple at once.
+
+Each event is a row of bits, with one *lane* for each value of each candidate variable. Events are
+sorted by the parent tuple's state and each group's rows are added up lane-wise, which gives one
+cell of every candidate's table. A two-valued variable needs only one lane, since its other count
+is the rest of the group. Lanes come in words of 64 and words in tiles of 8, one vector wide.
+"""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alignflow.kernels.columns import Planes, Tuples, fill_states, starts_of, volumes
+from alignflow.kernels.jit import ZERO, inlined, kernel, routine
+from alignflow.kernels.series import count_tables, observed_term
+from alignflow.kernels.simd import add_bits, aligned_zeros, load, look_up, repeat, store, widen
+
+WORD, TILE_WORDS, TILE = 64, 8, 512
+MAX_PARENT_VOLUME = 2**15
+_BYTE_ROWS = 255
+"""Rows that byte counters can add up."""
+
+
+class Lanes(NamedTuple):
+    """Words of lanes."""
+
+    variables: NDArray[np.int64]
+    """(words, 64), or -1 for a lane that is not used."""
+    values: NDArray[np.int64]
+    """(words, 64)."""
+    paired: NDArray[np.bool_]
+    """(words): whether each lane also stands for the only other value of its variable."""
+
+
+class Rows:
+    """The rows of bits of some events, shape (tiles, events, words)."""
+
+    def __init__(self, events: int) -> None:
+        self.bits = np.zeros((0, events, TILE_WORDS), np.uint64)
+        self.paired = np.zeros(0, np.bool_)
+
+    def pack(self, planes: Planes, lanes: Lanes) -> None:
+        """Append words."""
+        first_word, held = len(self.paired), len(self.bits)
+        self.paired = np.concatenate((self.paired, lanes.paired))
+        if (tiles := -(-len(self.paired) // TILE_WORDS)) > held:
+            bits = aligned_zeros((tiles, *self.bits.shape[1:]), np.uint64)
+            bits[:held] = self.bits
+            self.bits = bits
+        _pack(
+            planes,
+            lanes,
+            first_word,
+            self.bits,
+            np.empty(1024, np.uint32),
+            np.empty(1024, np.uint64),
+        )
+
+
+class Side(NamedTuple):
+    """How the counts of the sample, or of the shuffle, are scored."""
+
+    sign: int
+    copies: int
+    large: NDArray[np.int64]
+    small: NDArray[np.uint32]
+    """(group size, count): a paired lane's two terms. Row 0 holds the plain term of each count."""
+
+    @staticmethod
+    @lru_cache(maxsize=8)
+    def both(copies: int) -> tuple["Side", "Side"]:
+        sides = []
+        sizes, counts = np.ogrid[: _BYTE_ROWS + 1, : _BYTE_ROWS + 1]
+        for sign, scale, large in zip((1, -1), (1, copies), count_tables(copies)[0], strict=True):
+            small = aligned_zeros((_BYTE_ROWS + 1, _BYTE_ROWS + 1), np.uint32)
+            small[:] = large[counts] + large[np.maximum(sizes - counts, 0)]
+            sides.append(Side(sign, scale, large, small))
+        return sides[0], sides[1]
+
+
+class Workspace(NamedTuple):
+    """Scratch arrays for one thread."""
+
+    states: NDArray[np.uint32]
+    order: NDArray[np.uint32]
+    ends: NDArray[np.uint32]
+    eights: NDArray[np.uint64]
+    tally: NDArray[np.uint8]
+    counts: NDArray[np.uint32]
+    pending: NDArray[np.uint32]
+
+    @classmethod
+    def of(cls, events: int) -> "Workspace":
+        return cls(
+            np.empty(events, np.uint32),
+            np.empty(events, np.uint32),
+            np.empty(MAX_PARENT_VOLUME, np.uint32),
+            aligned_zeros((3 * TILE_WORDS,), np.uint64),
+            aligned_zeros((TILE,), np.uint8),
+            aligned_zeros((TILE,), np.uint32),
+            aligned_zeros((TILE,), np.uint32),
+        )
+
+
+def count_extensions(
+    planes: Planes, rows: Rows, parents: Tuples, wanted: NDArray[np.bool_]
+) -> NDArray[np.uint32]:
+    """The partial reduction: each parent state's count in every lane, then the state's own count.
+
+    The shape is (the parents' volumes summed, lanes + 1). Words not wanted stay at zero.
+    """
+    sizes, words = volumes(parents, planes.valencies), wanted.shape[1]
+    counts = np.zeros((sizes.sum(), words * WORD + 1), np.uint32)
+    space = Workspace.of(rows.bits.shape[1])
+    _count_extensions(planes, rows.bits, parents, wanted, starts_of(sizes), space, counts)
+    return counts
+
+
+def score_extensions(
+    counts: tuple[NDArray[np.uint32], NDArray[np.uint32]],
+    parent_volumes: NDArray[np.int64],
+    wanted: NDArray[np.bool_],
+    paired: NDArray[np.bool_],
+    copies: int,
+) -> NDArray[np.int64]:
+    """What `observe_extensions` gives, from the sample's and the shuffle's summed counts."""
+    scores = np.zeros((len(wanted), wanted.shape[1] * WORD), np.int64)
+    for side, side_counts in zip(Side.both(copies), counts, strict=True):
+        _score_extensions(side_counts, starts_of(parent_volumes), wanted, paired, side, scores)
+    return scores
+
+
+@kernel
+def observe_extensions(
+    planes: Planes,
+    bits: NDArray[np.uint64],
+    paired: NDArray[np.bool_],
+    parents: Tuples,
+    wanted: NDArray[np.bool_],
+    side: Side,
+    space: Workspace,
+    scores: NDArray[np.int64],
+) -> None:
+    """Add one side's observed terms to `scores` (parents, lanes), for the `wanted` words."""
+    for parent in range(len(parents)):
+        volume = _group(planes, parents[parent], space)
+        _observe_groups(bits, paired, wanted[parent], volume, side, space, scores[parent])
+
+
+@kernel
+def _count_extensions(
+    planes: Planes,
+    bits: NDArray[np.uint64],
+    parents: Tuples,
+    wanted: NDArray[np.bool_],
+    starts: NDArray[np.int64],
+    space: Workspace,
+    counts: NDArray[np.uint32],
+) -> None:
+    for parent in range(len(parents)):
+        volume = _group(planes, parents[parent], space)
+        for tile in range(len(bits)):
+            words, stop = _wanted_in(wanted[parent], tile), ZERO
+            for state in range(volume if words else 0):
+                start, stop = stop, int(space.ends[state])
+                row = counts[starts[parent] + state]
+                row[-1] = stop - start
+                if stop > start:
+                    _count_many(bits[tile], start, stop, space)
+                    for lane in range(0, TILE, 16):
+                        if words >> (lane // WORD) & 1:
+                            store(row, tile * TILE + lane, load(space.counts, lane))
+
+
+@kernel
+def _score_extensions(
+    counts: NDArray[np.uint32],
+    starts: NDArray[np.int64],
+    wanted: NDArray[np.bool_],
+    paired: NDArray[np.bool_],
+    side: Side,
+    scores: NDArray[np.int64],
+) -> None:
+    for parent in range(len(wanted)):
+        for state in range(starts[parent], starts[parent + 1]):
+            size = np.int64(counts[state, -1])
+            for word in range(wanted.shape[1]):
+                if size > 1 and wanted[parent, word]:
+                    lanes = counts[state][word * WORD :]
+                    _score_word(lanes, size, paired[word], side, scores[parent][word * WORD :])  # type: ignore[arg-type]
+
+
+@kernel
+def _pack(
+    planes: Planes,
+    lanes: Lanes,
+    first_word: int,
+    bits: NDArray[np.uint64],
+    codes: NDArray[np.uint32],
+    words: NDArray[np.uint64],
+) -> None:
+    events = bits.shape[1]
+    for start in range(0, events, len(words)):
+        block = codes[: events - start]
+        for word in range(len(lanes.paired)):
+            for event in range(len(block)):
+                words[event] = 0
+            for lane in range(WORD):
+                variable, value = lanes.variables[word, lane], np.uint32(lanes.values[word, lane])
+                if variable < 0:
+                    break
+                if lane == 0 or variable != lanes.variables[word, lane - 1]:
+                    fill_states(planes, lanes.variables[word][lane : lane + 1], start, block)
+                for event in range(len(block)):
+                    words[event] |= np.uint64(block[event] == value) << np.uint64(lane)
+            tile, place = (first_word + word) // TILE_WORDS, (first_word + word) % TILE_WORDS
+            for event in range(len(block)):
+                bits[tile, start + event, place] = words[event]
+
+
+@routine
+def _group(planes: Planes, parent: Tuples, space: Workspace) -> int:
+    """Sort events by state into `space.order`, with each group's end in `space.ends`."""
+    states, order, ends = space.states, space.order, space.ends
+    volume = fill_states(planes, parent, ZERO, states)
+    for state in range(volume):
+        ends[state] = 0
+    for event in range(len(states)):
+        ends[states[event]] += 1
+    before = np.uint32(0)
+    for state in range(volume):
+        ends[state], before = before, np.uint32(before + ends[state])
+    for event in range(len(states)):
+        place = ends[states[event]]
+        ends[states[event]] = place + 1
+        order[place] = event
+    return volume
+
+
+@routine
+def _observe_groups(
+    bits: NDArray[np.uint64],
+    paired: NDArray[np.bool_],
+    wanted: NDArray[np.bool_],
+    volume: int,
+    side: Side,
+    space: Workspace,
+    scores: NDArray[np.int64],
+) -> None:
+    ends, pending, tally = space.ends, space.pending, space.tally
+    for tile in range(len(bits)):
+        words = _wanted_in(wanted, tile)
+        if not words:
+            continue
+        rows, first_word, stop, room = bits[tile], tile * TILE_WORDS, ZERO, 2**32 - 1
+        for state in range(volume):
+            start, stop = stop, int(ends[state])
+            size = stop - start
+            if size > _BYTE_ROWS:
+                _count_many(rows, start, stop, space)
+                for word in range(TILE_WORDS):
+                    if words >> word & 1:
+                        lanes, place = space.counts[word * WORD :], first_word + word
+                        _score_word(lanes, size, paired[place], side, scores[place * WORD :])
+            elif size > 1:
+                # Small groups add up in 32 bits; no lane's term exceeds the whole group's.
+                room -= side.large[size]
+                if room < 0:
+                    _settle(pending, words, side.sign, scores[tile * TILE :])
+                    room = 2**32 - 1 - side.large[size]
+                _count_few(rows, space.order, start, stop, space.eights, tally)
+                for word in range(TILE_WORDS):
+                    if words >> word & 1:
+                        table = size * (_BYTE_ROWS + 1) if paired[first_word + word] else 0
+                        for lane in range(word * WORD, (word + 1) * WORD, 16):
+                            terms = look_up(side.small, table, widen(tally, lane), size)
+                            store(pending, lane, load(pending, lane) + terms)
+        _settle(pending, words, side.sign, scores[tile * TILE :])
+
+
+@routine
+def _wanted_in(wanted: NDArray[np.bool_], tile: int) -> int:
+    """The tile's wanted words, as bits."""
+    words, flags = 0, wanted[tile * TILE_WORDS : (tile + 1) * TILE_WORDS]
+    for word in range(len(flags)):
+        words |= int(flags[word]) << word
+    return words
+
+
+@routine
+def _settle(pending: NDArray[np.uint32], words: int, sign: int, scores: NDArray[np.int64]) -> None:
+    for word in range(TILE_WORDS):
+        if words >> word & 1:
+            source, target = pending[word * WORD :], scores[word * WORD :]
+            for lane in range(WORD):
+                target[lane] += sign * np.int64(source[lane])
+                source[lane] = 0
+
+
+@routine
+def _score_word(
+    counts: NDArray[np.uint32], size: int, paired: bool, side: Side, scores: NDArray[np.int64]
+) -> None:
+    table, copies = side.large, side.copies
+    for lane in range(WORD):
+        count = int(counts[lane])
+        term = observed_term(table, copies, count)
+        if paired:
+            term += observed_term(table, copies, size - count)
+        scores[lane] += side.sign * term
+
+
+@routine
+def _count_many(rows: NDArray[np.uint64], start: int, stop: int, space: Workspace) -> None:
+    """Add up any number of sorted rows into `space.counts`."""
+    for lane in range(0, TILE, 16):
+        store(space.counts, lane, repeat(np.uint32(0)))
+    while start < stop:
+        end = stop if stop - start <= _BYTE_ROWS else start + _BYTE_ROWS // 8 * 8
+        _count_few(rows, space.order, start, end, space.eights, space.tally)
+        for lane in range(0, TILE, 16):
+            store(space.counts, lane, load(space.counts, lane) + widen(space.tally, lane))
+        start = end
+
+
+@inlined
+def _count_few(
+    rows: NDArray[np.uint64],
+    order: NDArray[np.uint32],
+    start: int,
+    stop: int,
+    spare: NDArray[np.uint64],
+    tally: NDArray[np.uint8],
+) -> None:
+    """Add up at most 255 sorted rows into the bytes of `tally`.
+
+    Rows go through carry-save adders eight at a time (Harley and Seal's method), so that only
+    one row in eight has to be widened from bits to bytes.
+    """
+    blank = repeat(np.uint8(0))
+    counters = (blank, blank, blank, blank, blank, blank, blank, blank)
+    if stop - start >= 8:
+        ones = twos = fours = repeat(np.uint64(0))
+        while stop - start >= 8:
+            low, ones, twos = _add_four(rows, order, start, ones, twos)
+            high, ones, twos = _add_four(rows, order, start + 4, ones, twos)
+            eights, fours = _carry_save(fours, low, high)
+            store(spare, 0, eights)
+            counters = add_bits(counters, spare, 0, 8)
+            start += 8
+        store(spare, 0, ones)
+        store(spare, TILE_WORDS, twos)
+        store(spare, 2 * TILE_WORDS, fours)
+        for power in range(3):
+            counters = add_bits(counters, spare, power * TILE_WORDS, 1 << power)
+    for index in range(start, stop):
+        counters = add_bits(counters, rows, order[np.uint64(index)] * TILE_WORDS, 1)
+    for word in range(TILE_WORDS):
+        store(tally, word * WORD, counters[word])
+
+
+@inlined
+def _add_four(
+    rows: NDArray[np.uint64], order: NDArray[np.uint32], start: int, ones: Any, twos: Any
+) -> tuple[Any, Any, Any]:
+    events = order[np.uint64(start) :]
+    low, ones = _carry_save(
+        ones, load(rows, events[0] * TILE_WORDS), load(rows, events[1] * TILE_WORDS)
+    )
+    high, ones = _carry_save(
+        ones, load(rows, events[2] * TILE_WORDS), load(rows, events[3] * TILE_WORDS)
+    )
+    fours, twos = _carry_save(twos, low, high)
+    return fours, ones, twos
+
+
+@inlined
+def _carry_save(first: Any, second: Any, third: Any) -> tuple[Any, Any]:
+    """Add three rows of bits; return the carries and the sums."""
+    either = first ^ second
+    return (first & second) | (either & third), either ^ third
