@@ -33,6 +33,9 @@ class Node:
     label_counts: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
     evidence: Mapping[str, float] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "state", tuple(map(int, self.state)))
+
     @property
     def id(self) -> str:
         """The fud id. A hand-written fud, whose names hold none, counts as fud 1."""
@@ -82,12 +85,24 @@ class Decomposition:
         """The fud of every node's transforms."""
         return Fud(transform for node in self for transform in node.fud)
 
+    @cached_property
+    def numbered(self) -> bool:
+        """Whether the fud ids are plain numbers, as they are in a model of one level."""
+        return all(node.id.isdecimal() and len(node.id) < 19 for node in self)
+
     def path(self, position: int) -> list[int]:
         """The positions of the nodes from the root down to this one."""
         path = [position]
         while (parent := self[path[-1]].parent) is not None:
             path.append(parent)
         return path[::-1]
+
+    def state_number(self, position: int) -> int:
+        """A node's state as one number: row-major in the shape of its parent's fud."""
+        node, number = self[position], 0
+        for code, valency in zip(node.state, self[node.parent or 0].fud.shape, strict=False):
+            number = number * valency + code
+        return number
 
     def condition(self, position: int) -> dict[str, str]:
         """A node's state, spelled out: the value of each of its parent's derived variables."""

@@ -14,9 +14,13 @@ from numpy.typing import NDArray
 
 from alignflow.errors import InputError
 from alignflow.model.names import name_order
+from alignflow.reading import MAX_VALUES
 
-MAX_VALENCY = 65_535
 MAX_TABLE = 1 << 24  # Cells of one lookup table or one dense table of counts.
+
+
+def entry_type(valency: int) -> np.dtype[Any]:
+    return np.dtype("u1" if valency <= 256 else "<u2")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +36,13 @@ class Transform:
     values: tuple[str, ...]
 
     def __post_init__(self) -> None:
-        if not 1 <= self.valency <= MAX_VALENCY:
-            raise InputError(f"{self.name} must have between 1 and {MAX_VALENCY:,} values")
+        if not 1 <= self.valency <= MAX_VALUES:
+            raise InputError(f"{self.name} must have between 1 and {MAX_VALUES:,} values")
+        if len(set(self.values)) != self.valency:
+            raise InputError(f"{self.name} lists a value twice")
         if not 0 < self.table.ndim == len(self.underlying) == len(set(self.underlying)):
             raise InputError(f"{self.name} needs one axis for each of its distinct inputs")
-        dtype = np.uint8 if self.valency <= 256 else np.uint16
+        dtype = entry_type(self.valency)
         table = np.ascontiguousarray(self.table, dtype)
         # Kernels index by these entries unchecked.
         wrapped = self.table.dtype != dtype and not np.array_equal(table, self.table)

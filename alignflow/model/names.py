@@ -12,7 +12,6 @@ from alignflow.errors import InputError
 
 MAX_NESTING = 64
 _INTEGER = re.compile(r"-?[0-9]{1,4000}")
-_DECIMAL = re.compile(r"-?([0-9]+\.[0-9]+([eE][-+]?[0-9]+)?|Infinity)")
 
 
 def induced_name(fud: int | str, layer: int | str, index: int) -> str:
@@ -41,10 +40,3 @@ def name_order(name: str, depth: int = 0) -> tuple[Any, ...]:
             raise InputError(f"a variable's name nests more than {MAX_NESTING} pairs; rename it")
         return 2, name_order(pair[0], depth + 1), name_order(pair[1], depth + 1)
     return (1, int(name), name) if _INTEGER.fullmatch(name) else (0, name)
-
-
-def value_order(value: str) -> tuple[Any, ...]:
-    """Sort key: texts, then integers, then decimals."""
-    if _INTEGER.fullmatch(value):
-        return 1, int(value), value
-    return (2, float(value), value) if _DECIMAL.fullmatch(value) else (0, value)

@@ -1,0 +1,86 @@
+"""A model: everything that is needed to apply a decomposition to raw rows."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from alignflow.encoding import Encoding
+from alignflow.errors import InputError
+from alignflow.model.conversions import nullable_fud
+from alignflow.model.decomposition import Decomposition, Node
+from alignflow.model.fud import Fud
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A decomposition with the encoding of the columns beneath it.
+
+    Attributes:
+        limits: those of the search that found it.
+        label: the column that the nodes' `label_counts` count.
+        bare: whether this is a single fud, such as a hand-written one, rather than a tree.
+    """
+
+    encoding: Encoding
+    decomposition: Decomposition
+    limits: Mapping[str, Any] = field(default_factory=dict)
+    label: str | None = None
+    bare: bool = False
+
+    def __post_init__(self) -> None:
+        for node in self.decomposition:
+            if clash := next((name for name in node.fud.defined if name in self.encoding), None):
+                raise InputError(f"{clash} is both a column and a variable that the model defines")
+            for name in node.fud.underlying:
+                if node.fud.valencies[name] != self.encoding[name].valency:
+                    raise InputError(f"fud {node.id} does not fit the values of column {name}")
+        if self.label is not None:
+            self.encoding.index(self.label)
+        if self.bare and len(self.decomposition) != 1:
+            raise InputError("a bare fud must be the only node")
+
+    @classmethod
+    def of_fud(cls, encoding: Encoding, fud: Fud) -> Model:
+        return cls(encoding, Decomposition([Node(fud)]), bare=True)
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that the model reads. Data needs no others."""
+        read = {name for node in self.decomposition for name in node.fud.underlying}
+        return tuple(name for name in self.encoding.names if name in read)
+
+    @cached_property
+    def fud(self) -> Fud:
+        """The model as one fud: the nullable fud of a tree, or a bare fud itself."""
+        return self.decomposition[0].fud if self.bare else nullable_fud(self.decomposition)
+
+    def values(self, variable: str) -> tuple[str, ...]:
+        """The values of a column, or of a variable that a node defines."""
+        union = self.decomposition.union
+        return (union[variable] if variable in union else self.encoding[variable]).values
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the encoding, the transforms and the tree; not of counts or limits.
+
+        Model files are checked against it, so its recipe is part of their format.
+        """
+        encoding = json.dumps(self.encoding.to_json(decisions=False), sort_keys=True)
+        digest = hashlib.sha256(encoding.encode())
+        for node in self.decomposition:
+            heads = [(each.name, each.underlying, each.values) for each in node.fud]
+            digest.update(json.dumps([node.parent, node.state, heads]).encode())
+            for transform in node.fud:
+                digest.update(transform.table.tobytes())
+        return digest.hexdigest()
+
+    def __repr__(self) -> str:
+        return (
+            f"Model({len(self.decomposition)} fuds over {len(self.columns)} columns, "
+            f"{self.fingerprint[:12]})"
+        )

@@ -1,0 +1,175 @@
+"""Our model file, which is JSON with the lookup tables in base64, and the loading of any model.
+
+Transforms are listed once, apart from the nodes, so that nodes may share the ones beneath them.
+Readers pass over fields that they do not know; the version rises only when that would be wrong.
+"""
+
+import base64
+import gzip
+import io
+import json
+import os
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from alignflow.encoding import Encoding
+from alignflow.errors import InputError
+from alignflow.model import Decomposition, Fud, Model, Node, Transform
+from alignflow.model.fud import entry_type
+from alignflow.storage import files, reference
+from alignflow.storage.files import Location
+from alignflow.storage.versions import resolve
+
+MODEL_FILE = "model.json"
+MAX_MODEL_BYTES = 1 << 30
+_FORMAT, _VERSION = "alignflow-model", 1
+
+
+def load_model(url: Location) -> Model:
+    """Read a run directory, a job's folder, a model file or a file in the reference format."""
+    if os.path.isdir(files.absolute(url)) or not files.is_local(url):
+        url = _within(url)
+    with files.open_file(url) as file:
+        return loads(file.read(MAX_MODEL_BYTES + 1), url)
+
+
+def _within(url: Location) -> Location:
+    """The model file of a folder. In an object store, only its content shows a folder to be one."""
+    folder = resolve(url)
+    if files.exists(files.join(folder, "run.json")):
+        return files.join(folder, MODEL_FILE)
+    if files.is_local(url) or files.exists(files.join(folder, "job.json")):
+        raise InputError(
+            f"{files.redact(url)} holds no finished run. Name a model file or a run directory; "
+            "if a run was interrupted, repeat its command to finish it."
+        )
+    return url
+
+
+def save_model(model: Model, url: Location, *, overwrite: bool = False) -> None:
+    """Write our model file, gzipped if its name ends in `.gz`."""
+    _write(url, dumps(model), overwrite)
+
+
+def export_model(model: Model, url: Location, *, overwrite: bool = False) -> None:
+    """Write the reference JSON format, gzipped if the file's name ends in `.gz`."""
+    _write(url, _encode(reference.to_json(model)), overwrite)
+
+
+def dumps(model: Model) -> bytes:
+    transforms = dict.fromkeys(each for node in model.decomposition for each in node.fud)
+    record = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "fingerprint": model.fingerprint,
+        "limits": dict(model.limits),
+        "label": model.label,
+        "bare": model.bare,
+        "encoding": model.encoding.to_json(),
+        "nodes": [_node_to_json(node) for node in model.decomposition],
+        "transforms": fud_to_json(transforms),
+    }
+    return _encode(record)
+
+
+def loads(content: bytes, url: Location) -> Model:
+    """Read either format, plain or gzipped. `url` is for messages."""
+    record = _decode(content, files.redact(url))
+    ours = isinstance(record, dict) and record.get("format") == _FORMAT
+    if ours:
+        files.check_version(url, record.get("version"), _VERSION)
+    try:
+        return _from_json(record) if ours else reference.from_json(record)
+    except InputError as error:
+        fault = str(error).rstrip(".")
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        fault = f"a field is missing or malformed ({error})"
+    raise InputError(
+        f"{files.redact(url)} is not a usable model: {fault}. Check or remake the file."
+    )
+
+
+def fud_to_json(fud: Iterable[Transform]) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": transform.name,
+            "values": transform.values,
+            "underlying": transform.underlying,
+            "shape": transform.table.shape,
+            "table": base64.b64encode(transform.table.tobytes()).decode(),
+        }
+        for transform in fud
+    ]
+
+
+def fud_from_json(records: Iterable[Mapping[str, Any]]) -> Fud:
+    return Fud(map(_transform_from_json, records))
+
+
+def _transform_from_json(record: Mapping[str, Any]) -> Transform:
+    values = tuple(record["values"])
+    table = np.frombuffer(base64.b64decode(record["table"]), entry_type(len(values)))
+    return Transform(
+        record["name"], tuple(record["underlying"]), table.reshape(record["shape"]), values
+    )
+
+
+def _node_to_json(node: Node) -> dict[str, Any]:
+    return {
+        "parent": node.parent,
+        "state": node.state,
+        "derived": node.fud.derived,
+        "events": node.events,
+        "label_counts": dict(node.label_counts),
+        "evidence": dict(node.evidence),
+    }
+
+
+def _from_json(record: Mapping[str, Any]) -> Model:
+    union = fud_from_json(record["transforms"])
+    nodes = [
+        Node(
+            union.dependents(node["derived"]),
+            node["parent"],
+            tuple(node["state"]),
+            node["events"],
+            {int(state): tuple(counts) for state, counts in node["label_counts"].items()},
+            node["evidence"],
+        )
+        for node in record["nodes"]
+    ]
+    encoding = Encoding.from_json(record["encoding"])
+    model = Model(encoding, Decomposition(nodes), record["limits"], record["label"], record["bare"])
+    if model.fingerprint != record["fingerprint"]:
+        raise InputError("its content does not match its fingerprint")
+    return model
+
+
+def _encode(record: object) -> bytes:
+    return json.dumps(record, separators=(",", ":")).encode()
+
+
+def _decode(content: bytes, name: str) -> Any:
+    try:
+        if content.startswith(b"\x1f\x8b"):
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_MODEL_BYTES + 1)
+        if len(content) <= MAX_MODEL_BYTES:
+            return json.loads(content)
+        fault = f"it is larger than the limit of {MAX_MODEL_BYTES >> 20:,} MiB"
+    except RecursionError:
+        fault = "its JSON is nested far deeper than any model's"
+    except (ValueError, OSError, EOFError, zlib.error) as error:
+        fault = f"it is cut short or is not JSON ({error})"
+    raise InputError(f"{name} is not a model: {fault}. Name a model file or a run directory.")
+
+
+def _write(url: Location, content: bytes, overwrite: bool) -> None:
+    if os.fspath(url).endswith(".gz"):
+        content = gzip.compress(content, 6, mtime=0)
+    if overwrite:
+        files.write_bytes(url, content)
+    elif not files.create_bytes(url, content):
+        raise InputError(f"{files.redact(url)} exists. Choose another name, or pass --overwrite.")
