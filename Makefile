@@ -37,5 +37,5 @@ $(INSTALLED): pyproject.toml
 
 .tools/installed:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools" --channel conda-forge \
-		minio-server etcd kubernetes-server kubernetes-client
+		minio-server etcd kubernetes-server kubernetes-client bubblewrap
 	touch $@
