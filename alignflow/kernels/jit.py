@@ -44,6 +44,11 @@ def inlined(function: Function) -> Function:
     return cast(Function, compiled(function))
 
 
+def view(function: Function) -> Function:
+    """Compile a routine that returns part of an array, which only works in place of the call."""
+    return cast(Function, numba.njit(**_OPTIONS, inline="always")(function))
+
+
 class _ImportAwareCache(FunctionCache):  # type: ignore[misc]
     """Numba watches only a kernel's own file, and would miss a change to a routine it calls."""
 

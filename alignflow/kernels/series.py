@@ -1,7 +1,8 @@
 """The independent term of an alignment, at a cost that does not grow with the volume.
 
     lnGamma(1 + x) = x ln x - x + Re sum over r of c[r] x^s[r]
-    s[r] = 1/2 + i (r + 1/2) d,   c[r] = -d zeta(s[r]) / (s[r] cosh(pi Im s[r])),   d = 2 pi / period
+    s[r] = 1/2 + i (r + 1/2) d,   d = 2 pi / period
+    c[r] = -d zeta(s[r]) / (s[r] cosh(pi Im s[r]))
 
 The sum is a Mellin integral by the midpoint rule. A cell of an independent table is a product of
 marginal fractions, so the sum over all cells factorises into each axis's *moments*: the sums of
@@ -17,7 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import zeta
 
-from alignflow.kernels.jit import inlined, kernel, routine
+from alignflow.kernels.jit import inlined, kernel, routine, view
 from alignflow.kernels.simd import aligned_zeros, load, repeat, store, total
 
 Floats = NDArray[np.float64]
@@ -180,7 +181,7 @@ def compute_power(step: float, count: int, power: NDArray[Any]) -> None:
         real, imaginary = real * cosine - imaginary * sine, real * sine + imaginary * cosine
 
 
-@inlined
+@view
 def power_of(series: Series, count: int, spare: NDArray[Any]) -> NDArray[Any]:
     """count^s, from the table or else computed into `spare`."""
     if count < len(series.powers):
