@@ -3,14 +3,17 @@
 import hashlib
 import sys
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from contextlib import AbstractContextManager, ExitStack, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import locket
 import numba
 import numpy as np
+from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,6 +29,8 @@ def kernel(function: Function) -> Function:
     compiled = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # No writable folder: compile in every process instead.
         compiled._cache = _ImportAwareCache(function)
+        lock = Path(compiled._cache.cache_path, f"{function.__module__}.{function.__name__}.lock")
+        compiled.compile = partial(_compile_in_turn, compiled.compile, lock)
     return cast(Function, compiled)
 
 
@@ -47,6 +52,27 @@ def inlined(function: Function) -> Function:
 def view(function: Function) -> Function:
     """Compile a routine that returns part of an array, which only works in place of the call."""
     return cast(Function, numba.njit(**_OPTIONS, inline="always")(function))
+
+
+def on_compile(announce: Callable[[], None]) -> AbstractContextManager[Any]:
+    """Within this, call `announce` whenever a kernel that is not on disk starts to compile."""
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, event: object) -> None:
+            announce()
+
+        def on_end(self, event: object) -> None:
+            pass
+
+    return cast(AbstractContextManager[Any], event.install_listener("numba:compile", Listener()))
+
+
+def _compile_in_turn(load_or_compile: Callable[[Any], Any], lock: Path, signature: Any) -> Any:
+    """Of the processes that share a cache, one compiles a kernel and the rest wait and load it."""
+    with global_compiler_lock, ExitStack() as turn:
+        with suppress(OSError):
+            turn.enter_context(locket.lock_file(str(lock)))
+        return load_or_compile(signature)
 
 
 class _ImportAwareCache(FunctionCache):  # type: ignore[misc]

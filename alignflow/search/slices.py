@@ -81,7 +81,7 @@ class Events:
         self.rows = Rows(self.columns.events)
         self._substrate = len(self.columns)
         self._salt = shuffle_key(salt, [], "marks")
-        self._local = threading.local()
+        self._spaces: dict[int, Workspace] = {}
 
     def derive(self, transforms: Transforms) -> None:
         self.columns.derive(transforms)
@@ -104,11 +104,11 @@ class Events:
         self, parents: Tuples, wanted: NDArray[np.bool_], side: Side, scores: NDArray[np.int64]
     ) -> None:
         """Count and score in one go, for a block that is a whole side."""
-        if not hasattr(self._local, "space"):
-            self._local.space = Workspace.of(self.columns.events)
+        if (thread := threading.get_ident()) not in self._spaces:
+            self._spaces[thread] = Workspace.of(self.columns.events)
         planes, rows = self.columns.planes, self.rows
         observe_extensions(
-            planes, rows.bits, rows.paired, parents, wanted, side, self._local.space, scores
+            planes, rows.bits, rows.paired, parents, wanted, side, self._spaces[thread], scores
         )
 
 
