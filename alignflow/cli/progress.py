@@ -18,6 +18,8 @@ def show_progress() -> Iterator[Progress]:
     from rich import progress as bars
     from rich.console import Console
 
+    from alignflow.cli.text import plain
+
     display = bars.Progress(
         bars.TextColumn("{task.description}"),
         bars.BarColumn(),
@@ -31,7 +33,7 @@ def show_progress() -> Iterator[Progress]:
 
     def show(event: Step | Note) -> None:
         if isinstance(event, Note):
-            display.console.print(event.text, markup=False, highlight=False, emoji=False)
+            display.console.print(plain(event.text))
             return
         if event.stage not in stages:
             for finished in stages.values():

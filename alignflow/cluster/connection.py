@@ -35,12 +35,16 @@ class Connection:
     def __init__(self, client: Client, resources: ExitStack) -> None:
         self._client = client
         self._resources = resources
+        # Events that were never stored can reach the workers only inside tasks.
+        resources.enter_context(
+            dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"})
+        )
         self._address = client.scheduler.address
         self._last_worker_seen = time.monotonic()
         self.slots: list[str] = []
         self.memory = 0
         try:
-            while not self.check():
+            while not self._check():
                 time.sleep(0.1)
         except BaseException:
             self.close()
@@ -90,6 +94,15 @@ class Connection:
     ) -> Any:
         return self._client.submit(function, *arguments, **self._placement(slot))
 
+    def worker(self, slot: int) -> str:
+        """The address of a slot's worker. If that one is dead, Dask chooses another."""
+        return self.slots[slot % len(self.slots)]
+
+    def refresh(self) -> None:
+        """Notice lost and new workers, at most once a second."""
+        if time.monotonic() - self._last_worker_seen > 1:
+            self._check()
+
     def result(self, future: Future[Result]) -> Result:
         try:
             return future.result()
@@ -101,7 +114,7 @@ class Connection:
         except CancelledError as error:
             raise self._lost() from error
 
-    def check(self) -> bool:
+    def _check(self) -> bool:
         """Refresh the list of workers and say whether there are any."""
         try:
             identity = self._client.sync(
@@ -111,9 +124,7 @@ class Connection:
             raise self._lost() from error
         if workers := identity["workers"]:
             self._last_worker_seen = time.monotonic()
-            self.slots = [
-                address for address in sorted(workers) for _ in range(workers[address]["nthreads"])
-            ]
+            self._seat([name for name in sorted(workers) for _ in range(workers[name]["nthreads"])])
             self.memory = min(
                 (worker["memory_limit"] or MEMORY_LIMIT) // worker["nthreads"]
                 for worker in workers.values()
@@ -128,8 +139,16 @@ class Connection:
     def _placement(self, slot: int | None) -> dict[str, Any]:
         if slot is None:
             return {"pure": False}
-        worker = self.slots[slot % len(self.slots)]
-        return {"pure": False, "workers": [worker], "allow_other_workers": True}
+        return {"pure": False, "workers": [self.worker(slot)], "allow_other_workers": True}
+
+    def _seat(self, threads: list[str]) -> None:
+        """Workers keep their slots, and so their caches. A newcomer takes over a dead one's."""
+        living, seated = set(threads), set(self.slots)
+        newcomers = [name for name in threads if name not in seated]
+        for slot, name in enumerate(self.slots):
+            if newcomers and name not in living:
+                self.slots[slot] = newcomers.pop()
+        self.slots += newcomers
 
     def _lost(self) -> ClusterError:
         return ClusterError(

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from functools import cached_property, partial, reduce
+from contextlib import suppress
+from functools import cache, cached_property, partial, reduce
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from alignflow.errors import InputError
@@ -19,6 +20,18 @@ Result = TypeVar("Result")
 
 # A worker process holds about 250 MB before it has read any data.
 _LEAST_WORKER_MEMORY = 500_000_000
+
+
+class WorkerState:
+    """As a task's argument, stands for its worker's own `make(*arguments)`, made on first use.
+
+    Dask may lose, move or spill it at any time, so it must be a cache and nothing more.
+    """
+
+    def __init__(self, make: Callable[..., Any], *arguments: Any) -> None:
+        self.make = make
+        self.arguments = arguments
+        self.handles: dict[str, Any] = {}
 
 
 class Cluster:
@@ -96,25 +109,30 @@ class Cluster:
     ) -> Future[Result]:
         """Start one task. Tasks given the same `slot` go to the same worker while it lives."""
         if not self.in_process:
-            return self._connection.submit(function, arguments, slot)
+            return self._connection.submit(function, self._resolve(arguments, slot), slot)
+        arguments = self._resolve(arguments, slot)
         if self.workers > 1:
-            return self._threads.submit(function, *arguments)
+            return self._threads.submit(_call, function, arguments)
         future: Future[Result] = Future()
-        future.set_result(function(*arguments))
+        future.set_result(_call(function, arguments))
         return future
 
     def keep(self, function: Callable[..., Any], *arguments: Any, slot: int | None = None) -> Any:
-        """Leave a task's result on the workers. Later tasks take the handle as an argument."""
+        """Start a task whose result stays on its worker, and is made again if that worker dies.
+
+        Later tasks take the handle as an argument. The result is freed with the handle.
+        """
         if self.in_process:
-            return function(*arguments)
-        return self._connection.keep(function, arguments, slot)
+            return self.submit(function, *arguments, slot=slot)
+        return self._connection.keep(function, self._resolve(arguments, slot), slot)
 
     def wait(self, futures: Collection[Future[Any]]) -> set[Future[Any]]:
         """Block until some of the futures are done, and return those."""
-        while not (done := wait(futures, 1.0, FIRST_COMPLETED).done):
+        while True:
             if not self.in_process:
-                self._connection.check()
-        return done
+                self._connection.refresh()
+            if done := wait(futures, 1.0, FIRST_COMPLETED).done:
+                return done
 
     def result(self, future: Future[Result]) -> Result:
         """Wait for a task. Raises its error, or `ClusterError` if the cluster failed it."""
@@ -145,6 +163,19 @@ class Cluster:
         shares = [items[slot :: self.workers] for slot in range(min(self.workers, len(items)))]
         return reduce(add, self.stream(partial(_sum_share, function), shares))
 
+    def _resolve(self, arguments: tuple[Any, ...], slot: int | None) -> tuple[Any, ...]:
+        def handle(state: WorkerState) -> Any:
+            assert slot is not None, "state belongs to a worker, so its tasks must name one"
+            worker = "" if self.in_process else self._connection.worker(slot)
+            if worker not in state.handles:
+                if not self.in_process:  # Dask would remake a dead worker's on a living one.
+                    for gone in state.handles.keys() - set(self._connection.slots):
+                        del state.handles[gone]
+                state.handles[worker] = self.keep(state.make, *state.arguments, slot=slot)
+            return state.handles[worker]
+
+        return tuple(handle(each) if isinstance(each, WorkerState) else each for each in arguments)
+
     @cached_property
     def _threads(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(self.workers, "alignflow")
@@ -167,18 +198,38 @@ def add(left: Any, right: Any) -> Any:
     return left + right
 
 
+def divide(items: int, ways: int) -> list[range]:
+    """Cut `range(items)` into at most `ways` even runs, and at least one."""
+    ways = max(min(ways, items), 1)
+    return [range(items * way // ways, items * (way + 1) // ways) for way in range(ways)]
+
+
+def _call(function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
+    """Threads start tasks in order, so any task that this one waits for is already running."""
+    return function(*(each.result() if isinstance(each, Future) else each for each in arguments))
+
+
 def _sum_share(function: Callable[[Item], Result], items: list[Item]) -> Result:
     return reduce(add, map(function, items))
 
 
+@cache
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    from dask.system import CPU_COUNT
+
+    return CPU_COUNT
 
 
+@cache
 def _machine_memory() -> int:
+    """The machine's memory, or the limit of the container that we run in."""
     import psutil
 
-    return int(psutil.virtual_memory().total)
+    limits = [int(psutil.virtual_memory().total)]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits)
 
 
 def _parse_memory(size: int | str) -> int:

@@ -1,0 +1,134 @@
+"""Run a decomposer's searches on a cluster, each slice in the way that suits its size."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from itertools import islice
+
+import numpy as np
+
+from alignflow.cluster.parts import Layout
+from alignflow.cluster.pool import Cluster, WorkerState, divide
+from alignflow.cluster.remote import TASK_SECONDS, ShardedSlice, SharedSlice
+from alignflow.cluster.resident import CACHED_COPIES, Branch, Threads, collect, search_resident
+from alignflow.cluster.search import Search
+from alignflow.kernels.lanes import TILE
+from alignflow.search.decomposer import Decomposer, Finding, OpenSlice, Path
+from alignflow.storage.history import Shard
+
+_IDLE_PROCESS_BYTES = 300_000_000
+_BLOCK_BYTES = 32 << 20
+
+Searched = tuple[OpenSlice, Finding | None]
+
+
+class Induction:
+    """Slices of more than `max_resident_events` stay sharded; by default, those too large to fit."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        search: Search,
+        shards: Sequence[Shard],
+        max_resident_events: int | None = None,
+    ) -> None:
+        self._cluster, self._search, self._shards = cluster, search, shards
+        self._room = 0.6 * max(cluster.memory - _IDLE_PROCESS_BYTES, cluster.memory // 4)
+        self._code_bytes, self._event_bytes, self._tiles = _footprint(search)
+        self._sides = 1 + search.limits.shuffles + (search.limits.effort > 0)
+        held = self._sides * self._event_bytes + (1 + CACHED_COPIES) * self._code_bytes
+        fitting = int(self._room // held)
+        self.max_resident_events = fitting if max_resident_events is None else max_resident_events
+        self._branches: OrderedDict[Path, tuple[int, WorkerState]] = OrderedDict()
+        self._threads = Threads(cluster) if cluster.in_process else None
+        self._running: dict[Future[Finding | None], tuple[OpenSlice, int]] = {}
+
+    def run(
+        self,
+        decomposer: Decomposer,
+        known: Mapping[Path, Finding | None],
+        on_searched: Callable[[OpenSlice, Finding | None], None],
+    ) -> None:
+        """Search until the decomposer is finished. Slices that are `known` are not searched."""
+        try:
+            while not decomposer.finished:
+                for wanted, finding in self._advance(decomposer.wanted(), known):
+                    decomposer.record(wanted, finding)
+                    on_searched(wanted, finding)
+        finally:
+            for future in self._running:
+                future.cancel()
+            if self._threads:
+                self._threads.stopped = True
+
+    def _advance(
+        self, wanted: Iterator[OpenSlice], known: Mapping[Path, Finding | None]
+    ) -> list[Searched]:
+        """Give the most urgent slices to the idle workers, and return the next results."""
+        busy = {each.path: slot for each, slot in self._running.values()}
+        idle = sorted({*range(self._cluster.workers)} - {*busy.values()})
+        waiting = list(islice((each for each in wanted if each.path not in busy), len(idle)))
+        if recalled := [(each, known[each.path]) for each in waiting if each.path in known]:
+            return recalled
+        if waiting and not busy and (remote := self._remote(waiting)):
+            return [(waiting[0], remote.find())]
+        if self._threads:
+            self._threads.idle = (len(idle) - len(waiting)) // max(len(busy) + len(waiting), 1)
+        for each, slot in zip(waiting, idle, strict=False):
+            if each.events > self.max_resident_events:
+                break  # It needs every worker, so let those that are busy finish.
+            task = self._cluster.submit(
+                search_resident, self._branch(each), each, self._threads, slot=slot
+            )
+            self._running[task] = each, slot
+        done = self._cluster.wait(self._running)
+        return [(self._running.pop(task)[0], self._cluster.result(task)) for task in done]
+
+    def _remote(self, waiting: list[OpenSlice]) -> ShardedSlice | SharedSlice | None:
+        """The most urgent slice, if all the workers should search it together."""
+        cluster, search, wanted = self._cluster, self._search, waiting[0]
+        if wanted.events > self.max_resident_events:
+            part_bytes = wanted.events * self._sides * self._event_bytes / cluster.workers
+            # A worker must have room to take over the part of one that dies.
+            layout = Layout(max(_BLOCK_BYTES // self._event_bytes, 1), 2 * part_bytes > self._room)
+            return ShardedSlice(cluster, search, wanted, self._shards, layout)
+        rows = wanted.events * (1 + search.limits.shuffles) * search.limits.beam_width
+        step_seconds = rows * (1 + self._tiles) * 2e-9
+        few = 2 * len(waiting) <= cluster.workers
+        if few and not cluster.in_process and step_seconds > 4 * TASK_SECONDS:
+            return SharedSlice(cluster, search, wanted, self._branch(wanted))
+        return None
+
+    def _branch(self, wanted: OpenSlice) -> WorkerState:
+        """The gathered slice that holds this one. If there is none, gather this one."""
+        for path, (_, branch) in reversed(self._branches.items()):
+            if wanted.path[: len(path)] == path:
+                self._branches.move_to_end(path)
+                return branch
+        # Pieces are a second copy, which only scanning or moving them in parallel repays.
+        whole = self._cluster.in_process and not wanted.path
+        shares = divide(len(self._shards), 1 if whole else self._cluster.workers)
+        pieces = [
+            self._cluster.keep(
+                collect, self._search, self._shards[share.start : share.stop], wanted
+            )
+            for share in shares
+        ]
+        branch = WorkerState(Branch, self._search, wanted.path, *pieces)
+        self._branches[wanted.path] = wanted.events, branch
+        while sum(events for events, _ in self._branches.values()) > self.max_resident_events:
+            self._branches.popitem(last=False)
+        return branch
+
+
+def _footprint(search: Search) -> tuple[int, int, int]:
+    """Bytes of an event's codes, the most that the search makes of it, and its tiles of lanes."""
+    limits, valencies = search.limits, search.valencies
+    codes = len(valencies) * (2 if valencies.max() >= 256 else 1)
+    blocks = sum(range(2, limits.max_blocks + 1)) * limits.partitions_per_size
+    derived = limits.max_layers * limits.tuples_per_layer * blocks
+    usable = valencies[2 * valencies <= limits.max_tuple_volume]
+    lanes = int(np.where(usable == 2, 1, usable).sum()) + 4 * derived
+    tiles = -(-lanes // TILE)
+    # Derived codes and lanes are copied as they grow.
+    return codes, codes + 2 * (derived + tiles * TILE // 8) + 8, tiles

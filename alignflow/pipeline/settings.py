@@ -1,0 +1,102 @@
+"""The settings of a job, the same for the command line, Python and job files."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any, Self
+
+from alignflow.cluster import Cluster
+from alignflow.errors import InputError
+from alignflow.reading import Reading
+from alignflow.search.limits import Limits
+
+PRIORITIES = ("size", "label-entropy", "label-modal")
+_LISTS = ("var", "ignore", "keep", "types")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    reading: Reading = field(default_factory=Reading)
+    var: tuple[str, ...] = ()
+    """The only columns to search over; by default all but the label."""
+    priority: str = "size"
+    classic: str | None = None
+    limits: Mapping[str, int] = field(default_factory=dict)
+    """Those given by name. They override `classic`; the rest are chosen from the data."""
+    test: Any = None
+    """Held-out data to score beside the training data."""
+
+    # None of these changes the result.
+    overwrite: bool = False
+    workers: int | None = None
+    worker_memory: int | str | None = None
+    scheduler: str | None = None
+    processes: bool | None = None
+    shard_events: int | None = None
+    max_resident_events: int | None = None
+
+    def __post_init__(self) -> None:
+        label = self.reading.label_column
+        if self.priority not in PRIORITIES:
+            raise InputError(f"--priority is {self.priority!r}: give {', '.join(PRIORITIES)}.")
+        if self.priority != "size" and label is None:
+            raise InputError(f"--priority {self.priority} needs a label. Add --label COLUMN.")
+        if label in self.var:
+            raise InputError(
+                f"{label!r} is the label, which is never searched. Drop it from --var."
+            )
+        if both := [name for name in self.var if name in self.reading.ignore]:
+            raise InputError(f"{both[0]!r} is given to both --var and --ignore. Choose one.")
+        for name, least in (("shard_events", 1), ("max_resident_events", 0)):
+            if (value := getattr(self, name)) is not None and (
+                type(value) is not int or value < least
+            ):
+                raise InputError(
+                    f"--{name.replace('_', '-')} is {value!r}: give a whole number from {least}."
+                )
+        # Faults in these would otherwise show only after the data has been read.
+        self.choose_limits(1, [2])
+        self.cluster()
+
+    @staticmethod
+    def keys() -> list[str]:
+        """The names that `of` takes: the long options, with underscores."""
+        own = [name for name in _names(Settings) if name not in ("reading", "limits")]
+        return [*_names(Reading), *_names(Limits), *own]
+
+    @classmethod
+    def of(cls, reading: Reading | None = None, **options: Any) -> Self:
+        """Gather long options. None stands for one that is not given."""
+        if unknown := sorted(options.keys() - set(cls.keys())):
+            close = difflib.get_close_matches(unknown[0], cls.keys(), 1)
+            hint = f" Did you mean {close[0]!r}?" if close else ""
+            raise InputError(f"There is no option {unknown[0]!r}.{hint}")
+        given = {name: value for name, value in options.items() if value is not None}
+        for name in given.keys() & _LISTS:
+            given[name] = (given[name],) if isinstance(given[name], str) else tuple(given[name])
+        if isinstance(given.get("classic"), list | tuple):
+            given["classic"] = ",".join(map(str, given["classic"]))
+        limits = {name: given.pop(name) for name in _names(Limits) if name in given}
+        read = {name: given.pop(name) for name in _names(Reading) if name in given}
+        return cls(reading=replace(reading or Reading(), **read), limits=limits, **given)
+
+    def choose_limits(self, events: int, valencies: Any) -> Limits:
+        if self.classic is None:
+            return Limits.choose(events, valencies, **self.limits)
+        return replace(Limits.classic(self.classic), **self.limits)
+
+    def cluster(self) -> Cluster:
+        return Cluster(self.workers, self.worker_memory, self.scheduler, self.processes)
+
+    def identity(self) -> dict[str, Any]:
+        """What decides the result besides the content of the data, as plain JSON."""
+        decisive = {"var": self.var, "priority": self.priority, "classic": self.classic}
+        return {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in {**asdict(self.reading), **decisive, **self.limits}.items()
+            if name != "labels"
+        }
+
+
+def _names(record: type) -> list[str]:
+    return [entry.name for entry in fields(record)]
