@@ -11,7 +11,9 @@ import json
 import os
 import zlib
 from collections.abc import Iterable, Mapping
-from typing import Any
+from functools import partial
+from itertools import islice
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -24,29 +26,26 @@ from alignflow.storage.files import Location
 from alignflow.storage.versions import resolve
 
 MODEL_FILE = "model.json"
-MAX_MODEL_BYTES = 1 << 30
+MAX_MODEL_BYTES = 1 << 29
+_PIECE = 1 << 24
 _FORMAT, _VERSION = "alignflow-model", 1
 
 
 def load_model(url: Location) -> Model:
     """Read a run directory, a job's folder, a model file or a file in the reference format."""
-    if os.path.isdir(files.absolute(url)) or not files.is_local(url):
-        url = _within(url)
-    with files.open_file(url) as file:
-        return loads(file.read(MAX_MODEL_BYTES + 1), url)
+    from alignflow.storage.run import Run  # Runs are written with this module.
 
-
-def _within(url: Location) -> Location:
-    """The model file of a folder. In an object store, only its content shows a folder to be one."""
-    folder = resolve(url)
-    if files.exists(files.join(folder, "run.json")):
-        return files.join(folder, MODEL_FILE)
-    if files.is_local(url) or files.exists(files.join(folder, "job.json")):
+    is_folder = os.path.isdir(files.absolute(url))
+    # In an object store, only its content shows a folder to be one.
+    if (is_folder or not files.is_local(url)) and (run := Run(resolve(url))).finished:
+        return loads(run.read(MODEL_FILE), files.join(run.url, MODEL_FILE))
+    if is_folder:
         raise InputError(
             f"{files.redact(url)} holds no finished run. Name a model file or a run directory; "
             "if a run was interrupted, repeat its command to finish it."
         )
-    return url
+    with files.open_file(url) as file:
+        return loads(_read_limited(file), url)
 
 
 def save_model(model: Model, url: Location, *, overwrite: bool = False) -> None:
@@ -148,6 +147,11 @@ def _from_json(record: Mapping[str, Any]) -> Model:
     return model
 
 
+def _read_limited(file: BinaryIO | gzip.GzipFile) -> bytes:
+    """Read in pieces, so as to stop soon after the limit without reserving all of it."""
+    return b"".join(islice(iter(partial(file.read, _PIECE), b""), MAX_MODEL_BYTES // _PIECE + 1))
+
+
 def _encode(record: object) -> bytes:
     return json.dumps(record, separators=(",", ":")).encode()
 
@@ -155,7 +159,7 @@ def _encode(record: object) -> bytes:
 def _decode(content: bytes, name: str) -> Any:
     try:
         if content.startswith(b"\x1f\x8b"):
-            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_MODEL_BYTES + 1)
+            content = _read_limited(gzip.GzipFile(fileobj=io.BytesIO(content)))
         if len(content) <= MAX_MODEL_BYTES:
             return json.loads(content)
         fault = f"it is larger than the limit of {MAX_MODEL_BYTES >> 20:,} MiB"

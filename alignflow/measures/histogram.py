@@ -47,7 +47,7 @@ class Histogram:
         totals = np.bincount(numbers, counts, len(examples))
         if counts is not None and np.asarray(counts).dtype.kind in "iu":
             totals = totals.astype(np.int64)
-        self.states: NDArray[Any] = codes[:, examples[totals > 0]]
+        self.states: NDArray[Any] = codes.take(examples[totals > 0], axis=1)
         self.counts: NDArray[Any] = totals[totals > 0]
 
     @classmethod
@@ -58,8 +58,13 @@ class Histogram:
         return cls(system, np.indices(shape, np.uint16).reshape(len(shape), volume))
 
     @classmethod
+    def from_array(cls, system: System, table: NDArray[Any]) -> Histogram:
+        """Take a dense table of counts, with one axis for each variable."""
+        return cls(system, np.argwhere(table).T, table[table != 0])
+
+    @classmethod
     def from_frame(cls, frame: pd.DataFrame, count: str | None = None) -> Histogram:
-        """Count the rows of a pandas frame, or add up its column `count`. Cells are taken as text."""
+        """Count the rows of a pandas frame, or add up its column `count`. Cells become text."""
         counts = None if count is None else frame[count].to_numpy()
         if counts is not None and not (
             counts.dtype.kind in "iuf" and np.all(np.isfinite(counts) & (counts >= 0))

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from alignflow.encoding.spelling import value_order
 from alignflow.errors import InputError
 from alignflow.model.names import name_order
 from alignflow.reading import MAX_VALUES
@@ -56,6 +58,26 @@ class Transform:
     ) -> Transform:
         """A transform with the values 0, 1, 2, ..., as induced variables have."""
         return cls(name, tuple(underlying), table, tuple(map(str, range(valency))))
+
+    @classmethod
+    def from_rule(
+        cls, name: str, system: Mapping[str, Sequence[str]], rule: Callable[..., object]
+    ) -> Transform:
+        """Tabulate a function of one value, as text, of each variable in `system`.
+
+        Its results are spelled as text, with False and True as 0 and 1.
+        """
+        shape = [len(values) for values in system.values()]
+        if math.prod(shape) > MAX_TABLE:
+            raise InputError(
+                f"{name} would need a table of more than {MAX_TABLE:,} rows. "
+                "Build it from several rules with fewer inputs each."
+            )
+        results = (rule(*state) for state in product(*system.values()))
+        cells = [str(int(each) if isinstance(each, bool | np.bool_) else each) for each in results]
+        codes = {value: code for code, value in enumerate(sorted(set(cells), key=value_order))}
+        table = np.reshape([codes[cell] for cell in cells], shape)
+        return cls(name, tuple(system), table, tuple(codes))
 
     @property
     def valency(self) -> int:

@@ -11,7 +11,7 @@ from typing import Any
 
 from alignflow.encoding import Encoding
 from alignflow.errors import InputError
-from alignflow.model.conversions import nullable_fud
+from alignflow.model.conversions import nullable_fud, reduced_decomposition
 from alignflow.model.decomposition import Decomposition, Node
 from alignflow.model.fud import Fud
 
@@ -58,6 +58,16 @@ class Model:
     def fud(self) -> Fud:
         """The model as one fud: the nullable fud of a tree, or a bare fud itself."""
         return self.decomposition[0].fud if self.bare else nullable_fud(self.decomposition)
+
+    def reduced(self) -> Model:
+        """A much smaller model, in which each fud keeps only its first derived variable.
+
+        This needs the nodes' events, which induction and summation record.
+        """
+        sizes = [node.events for node in self.decomposition if node.events is not None]
+        if len(sizes) < len(self.decomposition):
+            raise InputError("This model has no counts. Reduce `score(model, data).model` instead.")
+        return Model(self.encoding, reduced_decomposition(self.decomposition, sizes), self.limits)
 
     def values(self, variable: str) -> tuple[str, ...]:
         """The values of a column, or of a variable that a node defines."""

@@ -4,7 +4,7 @@
 to the variable's valency stands for a value that the model has never seen.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -22,25 +22,30 @@ UNDECIDED = -1
 
 
 class Program(NamedTuple):
-    """A fud as the kernels take it, with variables numbered as in `Fud.variables`."""
+    """A fud as the kernels take it. Its inputs are numbered first, then what it defines."""
 
     valencies: NDArray[np.int64]
+    """Of the inputs."""
     transforms: Transforms
     derived: list[int]
 
     @classmethod
+    def over(cls, fud: Fud, inputs: Sequence[str], valencies: Sequence[int]) -> "Program":
+        """Compile a fud for inputs that include its underlying variables."""
+        index = {name: row for row, name in enumerate((*inputs, *fud.defined))}.__getitem__
+        transforms = Transforms.of(([*map(index, t.underlying)], t.table, t.valency) for t in fud)
+        return cls(np.array(valencies, np.int64), transforms, [*map(index, fud.derived)])
+
+    @classmethod
     def of(cls, fud: Fud) -> "Program":
+        """Compile a fud for just its underlying variables, once."""
         if (program := _programs.get(fud)) is None:
-            index = {name: position for position, name in enumerate(fud.variables)}.__getitem__
-            program = _programs[fud] = cls(
-                np.array([fud.valencies[name] for name in fud.underlying], np.int64),
-                Transforms.of(([*map(index, t.underlying)], t.table, t.valency) for t in fud),
-                [*map(index, fud.derived)],
-            )
+            valencies = [fud.valencies[name] for name in fud.underlying]
+            program = _programs[fud] = cls.over(fud, fud.underlying, valencies)
         return program
 
     def apply(self, underlying: Codes) -> Columns:
-        """Every variable of the fud, given its underlying ones with no unseen values."""
+        """Every variable of the fud, given inputs with no unseen values."""
         columns = Columns(underlying, self.valencies)
         columns.derive(self.transforms)
         return columns

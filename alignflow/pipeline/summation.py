@@ -151,9 +151,8 @@ def summation(
     """
     tree, cluster = model.decomposition, cluster or Cluster(1)
     shuffles = model.limits.get("shuffles", 1) if shuffles is None else shuffles
-    if not 1 <= shuffles <= MAX_SHUFFLES:
-        raise InputError(f"--shuffles must be from 1 to {MAX_SHUFFLES:,}, not {shuffles}.")
-    tallies = tally(model, history, cluster)
+    check_shuffles(shuffles)
+    tallies = _tally(model, history, cluster)
     scores = [0.0] * len(tree)
     tables = chain.from_iterable(cluster.stream(_shuffle, _tasks(tree, tallies, shuffles, seed)))
     for position, parts in groupby(tables, key=lambda part: part[0]):
@@ -165,7 +164,12 @@ def summation(
     return Summation(counted, tuple(nodes), history.events, shuffles, seed)
 
 
-def tally(model: Model, history: History, cluster: Cluster) -> Mapping[int, _Tally]:
+def check_shuffles(shuffles: int) -> None:
+    if not 1 <= shuffles <= MAX_SHUFFLES:
+        raise InputError(f"--shuffles must be from 1 to {MAX_SHUFFLES:,}, not {shuffles}.")
+
+
+def _tally(model: Model, history: History, cluster: Cluster) -> Mapping[int, _Tally]:
     """Count the slice of every node that an event reaches, in one pass."""
     for node in model.decomposition:
         if node.fud.volume > MAX_TABLE:
