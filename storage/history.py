@@ -4,14 +4,15 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
 from alignflow.encoding import Codes, Encoding
-from alignflow.kernels.cells import count_codes
+from alignflow.encoding.counting import count_values
+from alignflow.encoding.encode import translation
 
 Counts = tuple[NDArray[np.int64], ...]
 SHARD_BYTES = 16 << 20
@@ -40,19 +41,20 @@ class MemoryShard:
 
     @cached_property
     def digest(self) -> str:
-        return digest_of(self.codes.data)
+        return digest_of(self.codes.ravel().data)
 
     def read(self) -> Codes:
         return self.codes
 
 
 @dataclass(frozen=True, eq=False)
-class _Selection:
-    """Some of a shard's variables."""
+class _View:
+    """Some of a shard's variables, those with a lookup table under other codes."""
 
     shard: Shard
     variables: list[int]
-    dtype: np.dtype[np.uint8]
+    lookups: dict[int, NDArray[Any]]
+    dtype: np.dtype[Any]
 
     @property
     def events(self) -> int:
@@ -63,7 +65,11 @@ class _Selection:
         return self.shard.digest
 
     def read(self) -> Codes:
-        return self.shard.read()[self.variables].astype(self.dtype, copy=False)
+        source = self.shard.read()
+        codes: Codes = source[self.variables].astype(self.dtype, copy=False)
+        for row, lookup in self.lookups.items():
+            codes[row] = lookup[source[self.variables[row]]]
+        return codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,20 +122,25 @@ class History:
 
     def select(self, names: Iterable[str]) -> Self:
         """Keep the named columns, in the order given. Nothing is read or copied yet."""
-        encoding = self.encoding.select(names)
-        if encoding.names == self.encoding.names:
-            return self
+        return self.under(self.encoding.select(names))
+
+    def under(self, encoding: Encoding) -> Self:
+        """View these events under another encoding, matching values by spelling."""
+        if encoding.columns == self.encoding.columns:
+            return replace(self, encoding=encoding)
         variables = [self.encoding.index(name) for name in encoding.names]
-        return replace(
-            self,
-            encoding=encoding,
-            shards=tuple(_Selection(shard, variables, encoding.dtype) for shard in self.shards),
-            counts=tuple(self.counts[variable] for variable in variables),
-        )
+        counts, lookups = [self.counts[variable] for variable in variables], {}
+        for row, (variable, column) in enumerate(zip(variables, encoding.columns, strict=True)):
+            if (own := self.encoding.columns[variable]) != column:
+                lookups[row] = translation(own, column).astype(encoding.dtype)
+                totals = np.bincount(lookups[row][:-1], counts[row], column.valency)
+                counts[row] = totals[: column.valency].astype(np.int64)
+        shards = tuple(_View(shard, variables, lookups, encoding.dtype) for shard in self.shards)
+        return replace(self, encoding=encoding, shards=shards, counts=tuple(counts))
 
 
 def digest_of(content: bytes | memoryview) -> str:
-    return xxhash.xxh3_128_hexdigest(content if len(content) else b"")
+    return xxhash.xxh3_128_hexdigest(content)
 
 
 def default_shard_events(encoding: Encoding) -> int:
@@ -147,7 +158,7 @@ def join_codes(encoding: Encoding, blocks: Sequence[Codes]) -> Codes:
 
 def flat_counts(encoding: Encoding, codes: Codes) -> NDArray[np.int64]:
     """Count every column's values end to end, in a form that adds across shards."""
-    return count_codes(codes, encoding.valencies)
+    return np.concatenate([np.zeros(0, np.int64), *map(count_values, codes, encoding.valencies)])
 
 
 def split_counts(encoding: Encoding, flat: NDArray[np.int64]) -> Counts:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from alignflow.reading import MAX_VALUES
-from alignflow.encoding.spelling import MISSING, OTHER, parse_intervals
+from alignflow.encoding.spelling import MISSING, OTHER, parse, parse_intervals, spell_intervals
 from alignflow.errors import InputError
+from alignflow.reading import MAX_VALUES
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -20,7 +20,10 @@ Codes = NDArray[np.uint8] | NDArray[np.uint16]
 """Value indexes, C-contiguous, of shape (variables, events)."""
 
 Kind = Literal["spelling", "text", "number", "date"]
-Action = Literal["bucketed", "pooled", "missing", "set aside", "ignored", "scaled"]
+Action = Literal["bucketed", "pooled", "missing", "set aside", "ignored", "scaled", "read"]
+
+_ROUTINE = {"bucketed": "intervals of about equal count", "missing": "a value of its own"}
+_LISTED = 40
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,8 @@ class Column:
     """A variable of the substrate. A cell's code is the position of its value in `values`.
 
     Cells of the kind `spelling` match letter for letter. The others are tidied first, and may
-    have the values `MISSING` and (text only) `OTHER`. With `edges`, value i is the interval
-    from edge i - 1, excluded, to edge i, included; dates count seconds from 1970.
+    have the values `MISSING` and (text only) `OTHER`. With `edges`, the values are the
+    intervals between them, each including its upper edge; dates count seconds from 1970.
     """
 
     name: str
@@ -42,7 +45,7 @@ class Column:
             raise too_many_values(self.name)
         if self.kind not in get_args(Kind) or len(self.positions) != self.valency:
             raise InputError(f"Column {self.name!r} has an unknown kind or a repeated value.")
-        if self.edges and (len(self.edges) >= self.valency or sorted(self.edges) != [*self.edges]):
+        if self.edges and not set(spell_intervals(self.edges, self.kind)) <= set(self.values):
             raise InputError(f"The bucket edges of column {self.name!r} do not fit its values.")
 
     @classmethod
@@ -61,6 +64,15 @@ class Column:
     def positions(self) -> dict[str, int]:
         """The code of each value."""
         return {value: code for code, value in enumerate(self.values)}
+
+    @cached_property
+    def interval_codes(self) -> tuple[int, ...]:
+        """The code of each interval, from the lowest up."""
+        return tuple(self.positions[text] for text in spell_intervals(self.edges, self.kind))
+
+    def quantities(self, kind: str) -> NDArray[np.float64]:
+        """Read the values as numbers or as dates, with NaN for those that are not."""
+        return np.array([parse(value, kind) for value in self.values], np.float64)
 
 
 @dataclass(frozen=True)
@@ -134,6 +146,20 @@ class Encoding:
     def select(self, names: Iterable[str]) -> Self:
         """Keep the named columns, in the order given."""
         return replace(self, columns=tuple(self[name] for name in names))
+
+    def report(self) -> list[str]:
+        """Tell the decisions, with the columns that share one on one line."""
+        shared: dict[tuple[str, str], list[str]] = {}
+        for decision in self.decisions:
+            routine = _ROUTINE.get(decision.action) if ";" not in decision.detail else None
+            shared.setdefault((decision.action, routine or decision.detail), []).append(
+                decision.column
+            )
+        return [
+            f"{action.capitalize()} ({detail}): {', '.join(names[:_LISTED])}"
+            + (f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else "")
+            for (action, detail), names in shared.items()
+        ]
 
     def encode(self, table: "pa.Table | pa.RecordBatch") -> Codes:
         """Match columns by name and values by spelling. An unseen value gets the code `valency`."""

@@ -21,6 +21,18 @@ def spell(number: float, kind: str = "number") -> str:
     return repr(number + 0.0).removesuffix(".0")
 
 
+def parse(text: str, kind: str = "number") -> float:
+    """Undo `spell`. Give NaN for a text that is not of this kind."""
+    try:
+        return (
+            (datetime.fromisoformat(text) - _EPOCH).total_seconds()
+            if kind == "date"
+            else float(text)
+        )
+    except (ValueError, TypeError):
+        return math.nan
+
+
 def spell_intervals(edges: Sequence[float], kind: str) -> tuple[str, ...]:
     bounds = ["-inf", *(spell(edge, kind) for edge in edges)]
     return (*(f"({low}, {high}]" for low, high in pairwise(bounds)), f"({bounds[-1]}, inf)")
@@ -33,11 +45,8 @@ def parse_intervals(
     highs = [value[:-1].partition(", ")[2] for value in values if value.endswith("]")]
     kinds: tuple[Literal["number", "date"], ...] = ("number", "date") if highs else ()
     for kind in kinds:
-        try:
-            edges = tuple(sorted(_parse(high, kind) for high in highs))
-        except (ValueError, TypeError):
-            continue
-        if set(spell_intervals(edges, kind)) == set(values):
+        edges = tuple(sorted(parse(high, kind) for high in highs))
+        if all(map(math.isfinite, edges)) and set(spell_intervals(edges, kind)) == set(values):
             return kind, edges
     return None
 
@@ -54,9 +63,3 @@ def value_order(value: str) -> tuple[int, float, str]:
 def pixel_names(height: int, width: int) -> tuple[str, ...]:
     """Name pixels `<row,column>`, counted from 1, row by row."""
     return tuple(f"<{row + 1},{column + 1}>" for row in range(height) for column in range(width))
-
-
-def _parse(text: str, kind: str) -> float:
-    return (
-        (datetime.fromisoformat(text) - _EPOCH).total_seconds() if kind == "date" else float(text)
-    )

@@ -1,0 +1,135 @@
+"""The `ingest` command, and the options of every command that reads data."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from alignflow.cli.options import cluster_options, json_option, print_json, together
+from alignflow.reading import COLUMN_TYPES, Reading
+
+_OPTIONS = together(
+    click.option(
+        "--label", metavar="COLUMN", help="The column to predict. It is never searched over."
+    ),
+    click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave out a column."),
+    click.option("--keep", metavar="COLUMN", multiple=True, help="Never set this column aside."),
+    click.option(
+        "--as-is",
+        is_flag=True,
+        help="Take each spelling as a value: bucket, pool and set aside nothing.",
+    ),
+    click.option(
+        "--type",
+        "types",
+        metavar="COLUMN=TYPE",
+        multiple=True,
+        help=f"Declare a column's type: {', '.join(COLUMN_TYPES)}.",
+    ),
+    click.option(
+        "--buckets",
+        default=Reading.buckets,
+        metavar="N",
+        show_default=True,
+        help="Most intervals for a column of numbers or dates.",
+    ),
+    click.option("--every", default=1, metavar="N", help="Take every Nth row, from the first."),
+    click.option("--labels", metavar="FILE", help="A file with one label for each event."),
+    click.option("--pixel-values", type=int, metavar="N", help="Values of a pixel. [default: 2]"),
+    click.option(
+        "--encoding",
+        default=Reading.encoding,
+        metavar="NAME",
+        show_default=True,
+        help="Character encoding of a text file.",
+    ),
+    click.option(
+        "--delimiter",
+        metavar="CHAR",
+        help="Separator of cells. [default: detected]",
+        callback=lambda _context, _option, mark: "\t" if mark in ("\\t", "tab") else mark,
+    ),
+    click.option(
+        "--header/--no-header",
+        default=None,
+        help="Whether the first row names the columns. [default: detected]",
+    ),
+    click.option(
+        "--skip-rows", type=int, metavar="N", help="Rows above the table. [default: detected]"
+    ),
+    click.option("--decimal", metavar="MARK", help="Decimal mark, '.' or ','. [default: detected]"),
+    click.option("--date-format", metavar="FORMAT", help="Such as %d/%m/%Y. [default: detected]"),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook that has several."),
+)
+
+
+def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options about reading data, and pass them to the command as one `reading`."""
+
+    @functools.wraps(command)
+    def with_reading(**options: Any) -> Any:
+        given = {field.name: options.pop(field.name) for field in dataclasses.fields(Reading)}
+        return command(reading=Reading(**given), **options)
+
+    return _OPTIONS(with_reading)
+
+
+@click.command()
+@click.argument("data")
+@click.option("--out", required=True, metavar="HISTORY", help="Folder or URL for the history.")
+@click.option(
+    "--shard-events",
+    type=int,
+    metavar="N",
+    help="Events in a shard. [default: up to 16 MB of codes]",
+)
+@click.option("--overwrite", is_flag=True, help="Replace a history that is already at --out.")
+@reading_options
+@cluster_options
+@json_option
+def ingest(
+    data: str,
+    out: str,
+    shard_events: int | None,
+    overwrite: bool,
+    reading: Reading,
+    as_json: bool,
+    **workers: Any,
+) -> None:
+    """Encode DATA and store it as a sharded Zarr history."""
+    from alignflow.cli.progress import show_progress
+    from alignflow.cluster import Cluster
+    from alignflow.pipeline import ingest as stage
+    from alignflow.pipeline.progress import Note
+    from alignflow.storage.files import redact
+
+    with Cluster(**workers) as cluster, show_progress() as progress:
+        history = stage.ingest(
+            data,
+            out,
+            reading,
+            cluster=cluster,
+            shard_events=shard_events,
+            overwrite=overwrite,
+            progress=progress,
+        )
+        for line in history.encoding.report():
+            progress(Note(line))
+    events, variables, shards = history.events, len(history.encoding.columns), len(history.shards)
+    if as_json:
+        decisions = history.encoding.to_json()["decisions"]
+        print_json(
+            {
+                "events": events,
+                "variables": variables,
+                "shards": shards,
+                "digest": history.digest,
+                "decisions": decisions,
+            }
+        )
+    else:
+        click.echo(
+            f"Wrote {redact(out)}: events {events:,}, variables {variables:,}, shards {shards:,}."
+        )

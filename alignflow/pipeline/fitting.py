@@ -1,0 +1,151 @@
+"""From a source to its encoding: as many passes as exactness needs, and for most data one."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+from alignflow.cluster import Cluster
+from alignflow.encoding import Column, Decision, Encoding
+from alignflow.encoding.columns import unknown_column
+from alignflow.encoding.fit import fit_columns, fit_pixels
+from alignflow.encoding.images import IMAGES
+from alignflow.encoding.inference import Rule, is_settled, refuse_doubt, settle
+from alignflow.encoding.notations import TEXT
+from alignflow.encoding.spelling import pixel_names
+from alignflow.encoding.survey import Plan, Question, Survey, Tally, recount
+from alignflow.errors import InputError
+from alignflow.pipeline.staging import Staged, naming, stage
+from alignflow.reading import Reading
+from alignflow.storage.readers import Source
+
+# Bins for all columns together. They bound the memory of a pass, and never change its result.
+SURVEY_BINS, RECOUNT_BINS = 1 << 18, 1 << 20
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """Reads a source. The columns of `given` are encoded as it says; the others are fitted, if
+    `fit_rest`, or else left out."""
+
+    source: Source
+    reading: Reading
+    given: Encoding
+    fit_rest: bool
+
+    def __post_init__(self) -> None:
+        reading, known = self.reading, (*self._tabular, *self._pixels)
+        named = [*reading.ignore, *reading.keep, *reading.declared, *filter(None, [reading.label])]
+        present = set(known)
+        for name in [*self.given.names, *(named if self.fit_rest else [])]:
+            if name not in present:
+                raise InputError(f"{self.source.name}: {unknown_column(name, known)}")
+        if reading.pixel_values and not self._pixels:
+            raise InputError(f"{self.source.name} holds no images. Leave out --pixel-values.")
+
+    def run(
+        self, folder: str | None, cluster: Cluster, advance: Callable[[int, int], None]
+    ) -> tuple[Encoding, list[Staged]]:
+        """Return the encoding, and the batches to apply it to. See `stage` for the rest."""
+        plan = self._first_plan()
+        columns = [*plan.rules, *([IMAGES] if self._pixels else [])] or self.source.columns[:1]
+        while True:
+            batches, survey = stage(self.source, columns, plan, folder, cluster, advance)
+            if survey is None:
+                raise InputError(f"{self.source.name} has no rows of data.")
+            with naming(self.source.name):
+                plan, settled = self._revised(plan, survey)
+                if settled:
+                    return self._encoding(plan, survey, batches, cluster), batches
+
+    @cached_property
+    def _tabular(self) -> list[str]:
+        return [name for name in self.source.columns if name != IMAGES]
+
+    @cached_property
+    def _pixels(self) -> tuple[str, ...]:
+        return pixel_names(*self.source.image_shape) if self.source.image_shape else ()
+
+    def _is_fitted(self, name: str) -> bool:
+        return self.fit_rest and name not in self.given and name not in self.reading.ignore
+
+    def _bins(self, budget: int, columns: int) -> int:
+        if len(self.source.pieces) == 1 and self.source.nbytes < 8 * RECOUNT_BINS:
+            return RECOUNT_BINS
+        return max(budget // max(columns, 1), 64 * self.reading.buckets)
+
+    def _first_plan(self) -> Plan:
+        reading, declared = self.reading, self.reading.declared
+        default = "spelling" if reading.as_is else None
+        kinds = {
+            name: declared.get(name, default) for name in self._tabular if self._is_fitted(name)
+        }
+        unpooled = {
+            name
+            for name, kind in kinds.items()
+            if kind in ("spelling", "category") or name == reading.label_column
+        }
+        rules = {name: Rule.of(kind, reading) for name, kind in kinds.items()}
+        rules |= {
+            name: Rule.of(self.given[name].kind, reading)
+            for name in self._tabular
+            if name in self.given
+        }
+        return Plan(
+            rules, frozenset(kinds), frozenset(unpooled), self._bins(SURVEY_BINS, len(kinds))
+        )
+
+    def _revised(self, plan: Plan, survey: Survey) -> tuple[Plan, bool]:
+        """Narrow the rules by what was found, and say whether the survey still stands."""
+        evidence = {name: profile.evidence for name, profile in survey.profiles.items()}
+        rules = settle(plan.rules, evidence)
+        if not all(is_settled(rule, evidence[name]) for name, rule in rules.items()):
+            return replace(plan, rules=rules), False
+        # Among few values, a stray such as "5+" is more likely one more category than a mistake.
+        graded = {
+            name: replace(rules[name], notations=(TEXT,))
+            for name, profile in survey.profiles.items()
+            if profile.evidence.strays
+            and profile.numbers
+            and not rules[name].declared
+            and not profile.numbers.shift
+            and len(profile.numbers.lows) <= self.reading.buckets
+        }
+        for name, rule in (rules | graded).items():
+            refuse_doubt(name, rule, evidence[name])
+        return replace(plan, rules=rules | graded), not graded
+
+    def _encoding(
+        self, plan: Plan, survey: Survey, batches: list[Staged], cluster: Cluster
+    ) -> Encoding:
+        def count_again(questions: Mapping[str, Question]) -> dict[str, Tally]:
+            bins = self._bins(RECOUNT_BINS, len(questions))
+            return cluster.sum(partial(_recount, questions, bins), batches)
+
+        rules = {name: rule for name, rule in plan.rules.items() if name in plan.fitted}
+        fitted = fit_columns(survey, rules, self.reading, count_again)
+        columns = {column.name: column for column in (*fitted.columns, *self.given.columns)}
+        decisions = [Decision("file", "read", note) for note in self.source.notes]
+        decisions += [Decision(name, "ignored", "--ignore") for name in self.reading.ignore]
+        pixels = self.given.pixels
+        if self._pixels and not pixels:
+            known = [self.given[name].valency for name in self._pixels if name in self.given]
+            pixels, scaled = fit_pixels(
+                255 if known else survey.brightest, self.reading.pixel_values or max([2, *known])
+            )
+            decisions += scaled
+        if not self.fit_rest:
+            return replace(self.given, pixels=pixels)
+        if pixels:
+            values = tuple(map(str, range(pixels.values)))
+            columns |= {
+                name: Column(name, values) for name in self._pixels if self._is_fitted(name)
+            }
+        ordered = tuple(
+            columns[name] for name in (*self._tabular, *self._pixels) if name in columns
+        )
+        return Encoding(ordered, pixels, (*decisions, *fitted.decisions))
+
+
+def _recount(questions: Mapping[str, Question], bins: int, batch: Staged) -> dict[str, Any]:
+    return recount(questions, bins, batch.load())

@@ -1,0 +1,256 @@
+"""The first stage: any data to a history."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alignflow.cluster import Cluster
+from alignflow.encoding import Codes, Decision, Encoding
+from alignflow.encoding.encode import encode_compact
+from alignflow.errors import InputError
+from alignflow.pipeline.fitting import Fitting
+from alignflow.pipeline.progress import Progress, Step, quiet
+from alignflow.pipeline.staging import Staged, drain, naming, runs_of
+from alignflow.reading import Reading
+from alignflow.storage import files, zarr_history
+from alignflow.storage.history import (
+    History,
+    MemoryShard,
+    default_shard_events,
+    flat_counts,
+    split_counts,
+)
+from alignflow.storage.readers import Source, list_files, open_source
+from alignflow.storage.readers.source import SplitInsideQuotes
+from alignflow.storage.zarr_history import Draft, HistoryExists, ShardRecord
+
+IN_MEMORY_BYTES = 96 << 20
+"""Data up to about this size is read by the calling process, and needs no files."""
+
+_PLAIN = Reading()
+
+
+def ingest(
+    data: Any,
+    out: files.Location,
+    reading: Reading = _PLAIN,
+    *,
+    cluster: Cluster | None = None,
+    shard_events: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = quiet,
+) -> History:
+    """Fit an encoding to some data, and store the encoded events at `out`."""
+    if _as_history(data):
+        raise InputError("The data is a history already. Use it as it is, or ingest the original.")
+    job = _Ingest(data, reading, Encoding(()), True, cluster or Cluster(1), shard_events, progress)
+    return job.store(job.open(), out, overwrite)
+
+
+def load_history(
+    data: Any,
+    reading: Reading = _PLAIN,
+    *,
+    cluster: Cluster | None = None,
+    encoding: Encoding | None = None,
+    fixed: Encoding | None = None,
+    scratch: files.Location | None = None,
+    shard_events: int | None = None,
+    progress: Progress = quiet,
+) -> History:
+    """Return any data as a history: a file, folder, glob, data frame, array or stored history.
+
+    With `encoding`, the history has just those columns, and an unseen value gets the code
+    `valency`. With `fixed`, it has those and the data's other columns, which are fitted.
+    Small data stays in memory. Large data is stored at `scratch`, or in a temporary folder.
+    """
+    if history := _as_history(data):
+        return _adapted(history, reading, encoding, fixed)
+    given = encoding or fixed or Encoding(())
+    job = _Ingest(
+        data, reading, given, encoding is None, cluster or Cluster(1), shard_events, progress
+    )
+    source = job.open()
+    if job.is_small(source):
+        return job.hold(source)
+    if scratch is None:
+        scratch = tempfile.mkdtemp(prefix="alignflow-")
+        atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    try:
+        return job.store(source, scratch, overwrite=True)
+    except HistoryExists:  # Another process doing the same job finished first.
+        return zarr_history.open_history(scratch)
+
+
+def stream_codes(data: Any, encoding: Encoding, reading: Reading = _PLAIN) -> Iterator[Codes]:
+    """Yield any data's codes under a model's encoding, a shard at a time and in order."""
+    return (shard.read() for shard in load_history(data, reading, encoding=encoding).shards)
+
+
+@dataclass(frozen=True)
+class _Ingest:
+    data: Any
+    reading: Reading
+    given: Encoding
+    fit_rest: bool
+    cluster: Cluster
+    shard_events: int | None
+    progress: Progress
+
+    def open(self) -> Source:
+        if self.shard_events is not None and self.shard_events < 1:
+            raise InputError(f"--shard-events must be at least 1, not {self.shard_events}.")
+        return open_source(self.data, self.reading)
+
+    def is_small(self, source: Source) -> bool:
+        return source.nbytes <= IN_MEMORY_BYTES or (
+            self.cluster.in_process and not _is_location(self.data)
+        )
+
+    def hold(self, source: Source) -> History:
+        encoding, batches = self._fit(source, None, self._local)
+        runs = runs_of(batches, self.shard_events or default_shard_events(encoding))
+        blocks = self._local.map(partial(_encode, encoding), runs)
+        counts = np.sum([flat_counts(encoding, codes) for codes in blocks], axis=0)
+        return History(encoding, tuple(map(MemoryShard, blocks)), split_counts(encoding, counts))
+
+    def store(self, source: Source, out: files.Location, overwrite: bool) -> History:
+        with zarr_history.drafting(out, overwrite) as draft:
+            staging, reader, writer = None, self._local, self._local
+            if not self.is_small(source):
+                staging = draft.path("staging")
+                files.write_bytes(files.join(staging, "begun"), b"", durable=False)
+                if self._workers_see(files.join(staging, "begun")):
+                    writer = self.cluster
+                    if _is_location(self.data) and self._workers_see(list_files(self.data)[0].url):
+                        reader = self.cluster
+            encoding, batches = self._fit(source, staging, reader)
+            shards, counts = self._write(draft, encoding, batches, writer)
+            if staging:
+                files.remove(staging)
+            return draft.commit(encoding, shards, counts)
+
+    @property
+    def _local(self) -> Cluster:
+        return self.cluster if self.cluster.in_process else Cluster(1)
+
+    def _workers_see(self, url: str) -> bool:
+        return self.cluster.in_process or all(
+            self.cluster.map(files.exists, [url] * self.cluster.workers)
+        )
+
+    def _advance(self, stage: str) -> Callable[[int, int], None]:
+        return lambda done, total: self.progress(Step(stage, done, total))
+
+    def _fit(
+        self, source: Source, staging: str | None, cluster: Cluster
+    ) -> tuple[Encoding, list[Staged]]:
+        fitting = Fitting(source, self.reading, self.given, self.fit_rest)
+        try:
+            return fitting.run(staging, cluster, self._advance("ingest"))
+        except SplitInsideQuotes:
+            whole = open_source(self.data, self.reading, split=False)
+            return replace(fitting, source=whole).run(staging, cluster, self._advance("ingest"))
+
+    def _write(
+        self, draft: Draft, encoding: Encoding, batches: list[Staged], cluster: Cluster
+    ) -> tuple[list[ShardRecord], NDArray[np.int64]]:
+        usual, events = default_shard_events(encoding), sum(batch.events for batch in batches)
+        size = min(self.shard_events or usual, events)
+        if size * len(encoding.columns) * encoding.dtype.itemsize > zarr_history.MAX_SHARD_BYTES:
+            raise InputError(f"--shard-events {size} makes shards of over 1 GB. Try {usual}.")
+        per_task = max(usual // size, 1)
+        runs = [(n * per_task, run) for n, run in enumerate(runs_of(batches, per_task * size))]
+        shards: list[ShardRecord] = []
+        counts = np.zeros(sum(encoding.valencies), np.int64)
+        for written, counted in drain(
+            cluster, partial(_write_run, draft, encoding, size), runs, self._advance("encode")
+        ):
+            shards += written
+            counts += counted
+        return shards, counts
+
+
+def _encode(encoding: Encoding, run: list[Staged]) -> Codes:
+    return encode_compact(encoding, (batch.load() for batch in run), sum(b.events for b in run))
+
+
+def _write_run(
+    draft: Draft, encoding: Encoding, size: int, item: tuple[int, list[Staged]]
+) -> tuple[list[ShardRecord], NDArray[np.int64]]:
+    first, run = item
+    codes = _encode(encoding, run)
+    starts = enumerate(range(0, codes.shape[1], size), first)
+    shards = [draft.write_shard(n, codes[:, start : start + size], size) for n, start in starts]
+    return shards, flat_counts(encoding, codes)
+
+
+def _is_location(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def _as_history(data: Any) -> History | None:
+    if isinstance(data, History):
+        return data
+    if not _is_location(data) or os.path.isfile(data) or "?" in os.fspath(data):
+        return None
+    if zarr_history.is_history(data):
+        return zarr_history.open_history(data)
+    if zarr_history.is_unfinished(data):
+        raise InputError(
+            f"{files.redact(data)} is a history with a missing or damaged manifest, perhaps from "
+            "an ingest that did not finish. Ingest the data again."
+        )
+    return None
+
+
+def _adapted(
+    history: History, reading: Reading, encoding: Encoding | None, fixed: Encoding | None
+) -> History:
+    """Choose among a history's columns. How they were read can no longer change."""
+    name, own = files.redact(history.url or "The history"), history.encoding
+    plain = Reading(label=reading.label, ignore=reading.ignore, keep=reading.keep)
+    for option, value in vars(reading).items():
+        repeats = (
+            option == "as_is" and all(column.kind == "spelling" for column in own.columns)
+        ) or (option == "pixel_values" and own.pixels and own.pixels.values == value)
+        if value != getattr(plain, option) and not repeats:
+            raise InputError(
+                f"{name} is already encoded. Pass --{option.replace('_', '-')} to ingest instead."
+            )
+    given = encoding or fixed
+    if given and given.pixels and own.pixels and given.pixels != own.pixels:
+        raise InputError(
+            f"{name} and the model cut pixels differently. Ingest the images with "
+            f"--pixel-values {given.pixels.values}, or give them in place of the history."
+        )
+    with naming(name):
+        if encoding:
+            return history.under(encoding)
+        decided = {decision.column for decision in own.decisions}
+        for column in filter(
+            None,
+            [
+                reading.label,
+                *reading.keep,
+                *(fixed.names if fixed else ()),
+                *(n for n in reading.ignore if n not in decided),
+            ],
+        ):
+            own.index(column)
+        columns = tuple(
+            fixed[column.name] if fixed and column.name in fixed else column
+            for column in own.columns
+            if column.name not in reading.ignore or (fixed and column.name in fixed)
+        )
+        ignored = (Decision(n, "ignored", "--ignore") for n in reading.ignore if n in own)
+        kept = (decision for decision in own.decisions if decision.column not in reading.ignore)
+        return history.under(Encoding(columns, own.pixels, (*ignored, *kept)))

@@ -1,0 +1,134 @@
+"""Readers: any data that a user may give, as batches of Arrow columns."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from alignflow.encoding.cells import Cells, to_arrow, to_texts
+from alignflow.errors import InputError
+from alignflow.reading import Reading
+from alignflow.storage import files
+from alignflow.storage.readers.arrays import IDX_TYPES, open_array_file
+from alignflow.storage.readers.delimited import open_delimited
+from alignflow.storage.readers.frames import open_frame
+from alignflow.storage.readers.listing import PARQUET, WORKBOOKS, DataFile, list_files
+from alignflow.storage.readers.source import Piece, Source, open_data, suffixes
+
+__all__ = ["Piece", "Source", "list_files", "open_source"]
+
+
+def open_source(data: Any, reading: Reading, *, split: bool = True) -> Source:
+    """Find the columns of some data. Without `split`, each text file is one piece."""
+    if isinstance(data, str | os.PathLike):
+        parts = [_open_partition(file, reading, split) for file in list_files(data)]
+        source = _concatenated(files.redact(data), parts)
+    else:
+        source = open_frame(data, reading)
+    if reading.labels is None and reading.every == 1:
+        return source
+    label, labels = str(reading.label_column), None
+    if reading.labels is not None:
+        labels = _read_labels(reading.labels, reading)
+    piece = partial(_read_in_order, source, reading, labels)
+    columns = source.columns if labels is None else (label, *source.columns)
+    return replace(source, columns=columns, pieces=(piece,), nbytes=source.nbytes // reading.every)
+
+
+def _open_file(file: DataFile, reading: Reading, split: bool) -> Source:
+    url, suffix = file.url, suffixes(file.url)[0]
+    with open_data(url) as stream:
+        magic = stream.read(4)
+    if not magic:
+        raise InputError(f"{files.redact(url)} is empty. Check that it was saved completely.")
+    if suffix in WORKBOOKS:
+        from alignflow.storage.readers.excel import open_workbook
+
+        return open_workbook(url, file.size, reading)
+    if magic == b"PAR1" or suffix in PARQUET:
+        from alignflow.storage.readers.parquet import open_parquet
+
+        return open_parquet(url, file.size)
+    is_idx = len(magic) == 4 and magic.startswith(b"\0\0") and magic[2] in IDX_TYPES
+    if is_idx or magic == b"\x93NUM" or suffix in (".npy", ".idx"):
+        return open_array_file(url, file.size, reading)
+    if suffix in (".json", ".jsonl", ".ndjson", ".npz", ".pkl", ".feather", ".arrow", ".xml"):
+        raise InputError(f"{files.redact(url)}: data must be CSV, Parquet, Excel, .npy or IDX.")
+    return open_delimited(url, file.size, reading, split)
+
+
+def _open_partition(file: DataFile, reading: Reading, split: bool) -> Source:
+    source = _open_file(file, reading, split)
+    constants = {name: value for name, value in file.partitions if name not in source.columns}
+    if not constants:
+        return source
+    pieces = tuple(
+        partial(_with_constants, piece, constants, source.columns[0]) for piece in source.pieces
+    )
+    return replace(source, columns=(*source.columns, *constants), pieces=pieces)
+
+
+def _with_constants(
+    piece: Piece, constants: dict[str, str], any_column: str, columns: Sequence[str]
+) -> Iterator[pa.Table]:
+    for batch in piece([name for name in columns if name not in constants] or [any_column]):
+        for name, value in constants.items():
+            cells = Cells("text", to_texts([value]), np.zeros(batch.num_rows, np.uint8))
+            batch = batch.append_column(name, cells.to_arrow())
+        yield batch.select(columns)
+
+
+def _concatenated(name: str, parts: Sequence[Source]) -> Source:
+    first = parts[0]
+    for part in parts[1:]:
+        if odd := sorted(set(part.columns) ^ set(first.columns)):
+            raise InputError(
+                f"{part.name} and {first.name} must have the same columns, but only one has "
+                f"{odd[0]!r}. Name just the files that belong together, with a glob."
+            )
+        if part.image_shape != first.image_shape:
+            raise InputError(f"{part.name} and {first.name} hold images of different sizes.")
+    return replace(
+        first,
+        name=name,
+        pieces=tuple(piece for part in parts for piece in part.pieces),
+        nbytes=sum(part.nbytes for part in parts),
+        notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+    )
+
+
+def _read_labels(url: str, reading: Reading) -> pa.Table:
+    source = open_source(url, Reading(encoding=reading.encoding), split=False)
+    if len(source.columns) != 1 or source.image_shape:
+        raise InputError(f"{source.name} must hold just one label for each event, for --labels.")
+    batches = [batch for piece in source.pieces for batch in piece(source.columns)]
+    return pa.concat_tables(
+        batches or [pa.table({"label": pa.nulls(0)})], promote_options="permissive"
+    )
+
+
+def _read_in_order(
+    source: Source, reading: Reading, labels: pa.Table | None, columns: Sequence[str]
+) -> Iterator[pa.Table]:
+    """Add the labels and thin the rows, both of which go by a row's position in the whole."""
+    own = [name for name in columns if name in source.columns] or source.columns[:1]
+    position = 0
+    for batch in (batch for piece in source.pieces for batch in piece(own)):
+        start, position = position, position + batch.num_rows
+        if labels is not None:
+            if position > labels.num_rows:
+                continue
+            batch = batch.append_column(str(reading.label_column), labels[0][start:position])
+        if reading.every > 1:
+            rows = np.arange(-start % reading.every, batch.num_rows, reading.every)
+            batch = batch.take(to_arrow(rows))
+        yield batch.select(columns)
+    if labels is not None and position != labels.num_rows:
+        raise InputError(
+            f"{source.name} has {position:,} events, but {files.redact(str(reading.labels))} has "
+            f"{labels.num_rows:,} labels. Check that the two belong together."
+        )
