@@ -15,8 +15,11 @@ if TYPE_CHECKING:
     from alignflow.model import Transform as Transform
     from alignflow.pipeline.induce import induce as induce
     from alignflow.pipeline.result import Result as Result
+    from alignflow.pipeline.summation import score as score
     from alignflow.pipeline.table import Table as Table
-    from alignflow.storage.model_file import load_model as load  # noqa: F401
+    from alignflow.storage import model_file
+
+    load, save, export = model_file.load_model, model_file.save_model, model_file.export_model
 
 _PUBLIC = {
     "AlignflowError": "errors:AlignflowError",
@@ -27,8 +30,11 @@ _PUBLIC = {
     "Result": "pipeline.result:Result",
     "Table": "pipeline.table:Table",
     "Transform": "model:Transform",
+    "export": "storage.model_file:export_model",
     "induce": "pipeline.induce:induce",
     "load": "storage.model_file:load_model",
+    "save": "storage.model_file:save_model",
+    "score": "pipeline.summation:score",
 }
 __all__ = list(_PUBLIC)
 

@@ -71,12 +71,6 @@ def _print_result(result: "Result") -> None:
 
     console = Console(highlight=False)
     if result.fuds:
-        print_tree(result.summation, console)
-        for name, scores in (("Training", result.summation), ("Held-out", result.test)):
-            if scores:
-                console.print(
-                    f"{name}: alignment {scores.alignment:,.1f} and density "
-                    f"{scores.density:,.1f} on {scores.events:,} events."
-                )
+        print_tree(result.summation, console, test=result.test)
     summary = f"Model {result.fingerprint[:12]}, in {sum(result.seconds.values()):.1f} s"
     console.print(plain(f"{summary}: {result.run}"), soft_wrap=True)

@@ -8,22 +8,21 @@ from itertools import islice
 import numpy as np
 
 from alignflow.cluster.parts import Layout
-from alignflow.cluster.pool import Cluster, WorkerState, divide
+from alignflow.cluster.pool import Cluster, Result, WorkerState, divide
 from alignflow.cluster.remote import TASK_SECONDS, ShardedSlice, SharedSlice
 from alignflow.cluster.resident import CACHED_COPIES, Branch, Threads, collect, search_resident
 from alignflow.cluster.search import Search
 from alignflow.kernels.lanes import TILE
 from alignflow.search.decomposer import Decomposer, Finding, OpenSlice, Path
+from alignflow.search.slices import Slice
 from alignflow.storage.history import Shard
 
 _IDLE_PROCESS_BYTES = 300_000_000
 _BLOCK_BYTES = 32 << 20
 
-Searched = tuple[OpenSlice, Finding | None]
-
 
 class Induction:
-    """Slices of more than `max_resident_events` stay sharded; by default, those too large to fit."""
+    """Slices above `max_resident_events` stay sharded; by default, those too large to fit."""
 
     def __init__(
         self,
@@ -61,9 +60,19 @@ class Induction:
             if self._threads:
                 self._threads.stopped = True
 
+    def on_root(self, events: int, function: Callable[[Slice], Result]) -> Result:
+        """Apply a picklable function to the slice of all the events, wherever that is held."""
+        root, cluster = OpenSlice.root(events), self._cluster
+        if remote := self._remote([root]):
+            return function(remote)
+        if self._threads:
+            self._threads.idle = cluster.workers - 1
+        arguments = self._branch(root), root, self._threads, function
+        return cluster.result(cluster.submit(Branch.apply, *arguments, slot=0))
+
     def _advance(
         self, wanted: Iterator[OpenSlice], known: Mapping[Path, Finding | None]
-    ) -> list[Searched]:
+    ) -> list[tuple[OpenSlice, Finding | None]]:
         """Give the most urgent slices to the idle workers, and return the next results."""
         busy = {each.path: slot for each, slot in self._running.values()}
         idle = sorted({*range(self._cluster.workers)} - {*busy.values()})

@@ -29,6 +29,7 @@ from alignflow.storage.history import Shard
 TASK_SECONDS = 0.03
 """The least work that repays a round trip to a worker process."""
 
+_BATCH_BYTES = 16 << 20
 _epochs = itertools.count()
 
 
@@ -194,7 +195,7 @@ class ShardedSlice(RemoteSlice):
 
     def _batches(self, sizes: NDArray[np.int64]) -> Iterator[slice]:
         """Runs of candidates whose counts, from both sides of every worker, fit on one."""
-        budget = min(self._cluster.memory // (32 * len(self._slots)), 1 << 24)
+        budget = min(self._cluster.memory // (32 * len(self._slots)), _BATCH_BYTES)
         start, held = 0, 0
         for index, size in enumerate(sizes.tolist()):
             if held and held + size > budget:

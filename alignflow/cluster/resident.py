@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from alignflow.cluster.pool import Cluster, Result, divide
 from alignflow.cluster.search import Search
@@ -17,7 +18,7 @@ from alignflow.model import Fud
 from alignflow.model.routing import Indexes
 from alignflow.search.decomposer import Finding, OpenSlice, Path
 from alignflow.search.fud import find_fud
-from alignflow.search.slices import ResidentSlice
+from alignflow.search.slices import ResidentSlice, Slice
 from alignflow.storage.history import Shard
 
 CACHED_COPIES = 3
@@ -72,7 +73,7 @@ class Branch:
             held.states = self.search.states(fud, held.codes)
         return held.states
 
-    def split(self, wanted: OpenSlice, fud: Fud) -> Any:
+    def split(self, wanted: OpenSlice, fud: Fud) -> NDArray[np.int64]:
         held = self.hold(wanted)
         return self.search.split(fud, held.codes, self.states(held, fud))
 
@@ -84,6 +85,11 @@ class Branch:
         )
         resident.threads = threads
         return resident
+
+    def apply(
+        self, wanted: OpenSlice, threads: "Threads | None", function: Callable[[Slice], Result]
+    ) -> Result:
+        return function(self.slice(wanted, threads))
 
     def _remember(self, path: Path, held: _Held) -> None:
         with self._lock:

@@ -18,6 +18,7 @@ import numpy as np
 from alignflow.cluster import Cluster
 from alignflow.cluster.induction import Induction
 from alignflow.cluster.search import Search
+from alignflow.encoding import Encoding
 from alignflow.errors import AlignflowError, InputError
 from alignflow.kernels.columns import value_counts
 from alignflow.kernels.jit import on_compile
@@ -28,17 +29,20 @@ from alignflow.pipeline.progress import Note, Progress, Step, quiet
 from alignflow.pipeline.result import Result
 from alignflow.pipeline.settings import Settings
 from alignflow.pipeline.summation import Summation, summation
+from alignflow.reading import Reading
 from alignflow.search.decomposer import Decomposer, Finding, OpenSlice, free_fud_id
 from alignflow.search.limits import Limits
 from alignflow.storage import files, model_file
 from alignflow.storage.history import History
 from alignflow.storage.run import SUMMATION, TEST_SUMMATION, Run
+from alignflow.storage.zarr_history import is_history
 
 # Below this, threads finish before worker processes have repaid their start.
 _PROCESS_BYTES = 1 << 30
 _PROCESS_WORKERS = 4
 # A slice this small that has no fud is searched again sooner than its checkpoint is written.
 _CHECKPOINT_EVENTS = 1000
+_TRAINING_ONLY = ("label", "labels", "every", "ignore", "keep", "types")
 
 
 class Job:
@@ -100,7 +104,7 @@ class Job:
             if not self._cluster.in_process:  # Workers cannot say that they are compiling.
                 value_counts(np.zeros((1, 1), np.uint8), [1])
             reading = replace(settings.reading, keep=(*settings.reading.keep, *settings.var))
-            history = self._load(self._data, "history", reading=reading)
+            history = self._load(self._data, "history", reading)
             for name in settings.var:
                 history.encoding.index(name)
             wanted = {*(settings.var or history.encoding.names), label}
@@ -110,11 +114,8 @@ class Job:
             substrate = history.encoding.select(self._names)
             self._limits = settings.choose_limits(history.events, substrate.valencies)
             if settings.test is not None:
-                plain = replace(
-                    reading, label=None, labels=None, every=1, ignore=(), keep=(), types=()
-                )
                 self._test_history = self._load(
-                    settings.test, "test", reading=plain, encoding=substrate
+                    settings.test, "test", self._test_reading(), substrate
                 )
             self._identity = {
                 "data": history.digest,
@@ -170,12 +171,26 @@ class Job:
                 run.publish(self._record(result), _files(result), self._settings.overwrite)
         return result
 
-    def _load(self, data: Any, name: str, **options: Any) -> History:
-        scratch = self._run and files.join(self._run.scratch, name)
-        shard_events = self._settings.shard_events
+    def _load(
+        self, data: Any, name: str, reading: Reading, encoding: Encoding | None = None
+    ) -> History:
         return load_history(
-            data, cluster=self._cluster, scratch=scratch, shard_events=shard_events, **options
+            data,
+            reading,
+            cluster=self._cluster,
+            encoding=encoding,
+            scratch=self._run and files.join(self._run.scratch, name),
+            shard_events=self._settings.shard_events,
+            progress=self._progress,
         )
+
+    def _test_reading(self) -> Reading:
+        """Held-out data is parsed as the training data is, but neither sampled nor labelled."""
+        test = self._settings.test
+        if isinstance(test, History) or (isinstance(test, str | PathLike) and is_history(test)):
+            return Reading()
+        unused = {name: getattr(Reading, name) for name in _TRAINING_ONLY}
+        return replace(self._settings.reading, **unused)
 
     def _search(self) -> Decomposition:
         search, history = self._plan()

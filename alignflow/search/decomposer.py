@@ -49,6 +49,10 @@ class OpenSlice:
     fuds: tuple[Fud, ...] = field(compare=False)
     """The fud at each step of the path."""
 
+    @classmethod
+    def root(cls, events: int) -> "OpenSlice":
+        return cls((-math.inf, -events), (), events, ())
+
 
 def open_children(counts: NDArray[np.int64], priority: str, most: int) -> list[Child]:
     """The `most` urgent slices (0 for all), given the events by derived state and label."""
@@ -82,7 +86,7 @@ class Decomposer:
         self.candidates = 0
         self._max_fuds = max_fuds
         self._first_id = first_id
-        self._open = [OpenSlice((-math.inf, -events), (), events, ())]
+        self._open = [OpenSlice.root(events)]
         self._ahead: dict[Path, Finding | None] = {}
         self._nodes: list[Node] = []
         self._positions: dict[Path, int] = {}
