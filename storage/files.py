@@ -13,6 +13,7 @@ from alignflow.errors import AlignflowError, InputError, StorageError
 
 Location = str | os.PathLike[str]
 
+_READ_AHEAD_BYTES = 1 << 18
 _USER_AND_PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
 _QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
 
@@ -91,24 +92,23 @@ def list_names(url: Location) -> list[str]:
 @contextmanager
 def open_file(url: Location) -> Iterator[BinaryIO]:
     """Open a file to read its bytes. One that is absent is the user's mistake: an InputError."""
-    with storage_errors(url, "read"):
-        try:
-            if is_local(url):
-                file = open(absolute(url), "rb")  # noqa: SIM115
-            else:
-                system, path = locate(url)
-                file = system.open(path, "rb", cache_type="none")
-        except (FileNotFoundError, NotADirectoryError):
-            raise InputError(f"{redact(url)}: no such file. Check the path.") from None
-        except IsADirectoryError:
-            raise InputError(f"{redact(url)} is a folder. Name a file.") from None
+    with _reading(url):
+        if is_local(url):
+            file = open(absolute(url), "rb")  # noqa: SIM115
+        else:
+            system, path = locate(url)
+            file = system.open(path, "rb", block_size=_READ_AHEAD_BYTES)
         with file:
             yield cast(BinaryIO, file)
 
 
 def read_bytes(url: Location) -> bytes:
-    with open_file(url) as file:
-        return file.read()
+    if is_local(url):
+        with open_file(url) as file:
+            return file.read()
+    system, path = locate(url)
+    with _reading(url):
+        return bytes(system.cat_file(path))  # One request, so it cannot meet two versions.
 
 
 def write_bytes(url: Location, content: bytes | memoryview, *, durable: bool = True) -> None:
@@ -134,8 +134,10 @@ def create_bytes(url: Location, content: bytes) -> bool:
         system, path = locate(url)
         try:
             system.pipe_file(path, content, mode="create")
-        except FileExistsError:
-            return False
+        except OSError as error:  # Stores differ in how they refuse a name that is taken.
+            if isinstance(error, FileExistsError) or exists(url):
+                return False
+            raise
     return True
 
 
@@ -163,6 +165,17 @@ def check_version(url: Location, found: object, supported: int) -> None:
             f"{redact(url)} has format version {found}, but this release reads up to "
             f"{supported}. Upgrade alignflow."
         )
+
+
+@contextmanager
+def _reading(url: Location) -> Iterator[None]:
+    with storage_errors(url, "read"):
+        try:
+            yield
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"{redact(url)}: no such file. Check the path.") from None
+        except IsADirectoryError:
+            raise InputError(f"{redact(url)} is a folder. Name a file.") from None
 
 
 @contextmanager

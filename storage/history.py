@@ -158,7 +158,15 @@ def join_codes(encoding: Encoding, blocks: Sequence[Codes]) -> Codes:
 
 def flat_counts(encoding: Encoding, codes: Codes) -> NDArray[np.int64]:
     """Count every column's values end to end, in a form that adds across shards."""
-    return np.concatenate([np.zeros(0, np.int64), *map(count_values, codes, encoding.valencies)])
+    counts: list[int] = []
+    highest = codes.max(axis=1, initial=0).tolist()
+    for row, valency, high in zip(codes, encoding.valencies, highest, strict=True):
+        if valency == 2 and high < 2:  # Images have many such columns, so spare them the calls.
+            ones = int(np.count_nonzero(row))
+            counts += (len(row) - ones, ones)
+        else:
+            counts += count_values(row, valency).tolist()
+    return np.array(counts, np.int64)
 
 
 def split_counts(encoding: Encoding, flat: NDArray[np.int64]) -> Counts:

@@ -83,19 +83,6 @@ class Cells:
         spellings = to_texts([spell(number, self.kind) for number in cells.entries.tolist()])
         return cells.holding("text", blank(spellings, to_arrow(np.isnan(cells.entries))))
 
-    def look_up(self, codes: NDArray[Any], out: NDArray[Any]) -> None:
-        """Given a code for each entry, write one for each cell."""
-        codes = codes.astype(out.dtype)
-        if self.index is None:
-            out[:] = codes
-        elif np.array_equal(codes, np.arange(len(codes))):
-            out[:] = self.index
-        elif self.index.itemsize == out.itemsize == 1:  # Thrice as fast as `take`.
-            table = codes.tobytes()[:256].ljust(256)
-            out[:] = np.frombuffer(self.index.tobytes().translate(table), np.uint8)
-        else:
-            codes.take(self.index, out=out, mode="clip")
-
 
 # `pyarrow.array` and `pyarrow.scalar` import pandas, which takes longer than most ingests.
 

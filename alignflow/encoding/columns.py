@@ -24,6 +24,7 @@ Action = Literal["bucketed", "pooled", "missing", "set aside", "ignored", "scale
 
 _ROUTINE = {"bucketed": "intervals of about equal count", "missing": "a value of its own"}
 _LISTED = 40
+_KINDS = get_args(Kind)
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Column:
     def __post_init__(self) -> None:
         if self.valency > MAX_VALUES:
             raise too_many_values(self.name)
-        if self.kind not in get_args(Kind) or len(self.positions) != self.valency:
+        if self.kind not in _KINDS or len(set(self.values)) != self.valency:
             raise InputError(f"Column {self.name!r} has an unknown kind or a repeated value.")
         if self.edges and not set(spell_intervals(self.edges, self.kind)) <= set(self.values):
             raise InputError(f"The bucket edges of column {self.name!r} do not fit its values.")

@@ -1,4 +1,4 @@
-"""Counting codes without Numba, which takes longer to load than most files take to ingest."""
+"""Loops over cells, without Numba, which takes longer to load than most files to ingest."""
 
 from typing import Any
 
@@ -12,3 +12,18 @@ def count_values(codes: NDArray[Any], size: int) -> NDArray[np.int64]:
     if size <= min(24, len(codes) >> 10):
         return np.array([np.count_nonzero(codes == code) for code in range(size)], np.int64)
     return np.bincount(codes, minlength=size)[:size]
+
+
+def look_up(table: NDArray[Any], index: NDArray[Any] | None, out: NDArray[Any]) -> None:
+    """Write `table[index]` to `out`, or the table itself if there is no index."""
+    table = table.astype(out.dtype, copy=False)
+    if index is None:
+        out[:] = table
+    elif np.array_equal(table, np.arange(len(table))):
+        out[:] = index
+    elif index.itemsize == out.itemsize == 1:  # Thrice as fast as `take`.
+        out[:] = np.frombuffer(
+            index.tobytes().translate(table.tobytes()[:256].ljust(256)), np.uint8
+        )
+    else:
+        table.take(index, out=out, mode="clip")

@@ -1,6 +1,6 @@
 """Applying an encoding to cells, to images, and to the codes of another encoding."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from alignflow.encoding import notations
 from alignflow.encoding.cells import Cells, to_numpy, to_texts
 from alignflow.encoding.columns import Codes, Column, Encoding, Pixels, unknown_column
-from alignflow.encoding.images import IMAGES, Images, images_of, write_pixel_values
+from alignflow.encoding.counting import look_up
+from alignflow.encoding.images import IMAGES, images_of, write_pixel_values
 from alignflow.encoding.inference import Rule, interpret, refuse_doubt, settle
 from alignflow.encoding.spelling import MISSING, OTHER, pixel_names
 from alignflow.errors import InputError
@@ -20,35 +21,26 @@ from alignflow.reading import Reading
 
 def encode(encoding: Encoding, table: pa.Table | pa.RecordBatch) -> Codes:
     """Encode a table of raw cells."""
-    names = set(table.schema.names)
-    columns = [column for column in encoding.columns if column.name in names]
-    read = {c.name: _interpreted(c, Cells.of(c.name, table[c.name])).to_arrow() for c in columns}
-    compact = pa.table(table).select([IMAGES] if IMAGES in names else [])
-    for name, array in read.items():
-        compact = compact.append_column(name, array)
-    return encode_compact(encoding, [compact])
+    compact = pa.table(table)
+    for position, name in enumerate(compact.column_names):
+        if name in encoding:
+            cells = _interpreted(encoding[name], Cells.of(name, compact[position]))
+            compact = compact.set_column(position, name, cells.to_arrow())
+    return encode_compact(encoding, [compact], compact.num_rows)
 
 
-def encode_compact(encoding: Encoding, batches: Iterable[pa.Table], events: int = -1) -> Codes:
-    """Encode batches whose cells have been interpreted. Given `events`, hold one at a time."""
-    if events < 0:
-        batches = list(batches)
-        events = sum(batch.num_rows for batch in batches)
+def encode_compact(encoding: Encoding, batches: Iterable[pa.Table], events: int) -> Codes:
+    """Encode batches whose cells have been interpreted, holding one at a time."""
     codes = np.empty((len(encoding.columns), events), encoding.dtype)
-    start = 0
+    start, pixels = 0, None
     for batch in batches:
         out = codes[:, start : start + batch.num_rows]
         start += batch.num_rows
-        names = set(batch.schema.names)
-        pixels = [row for row, name in enumerate(encoding.names) if name not in names]
-        if pixels and IMAGES not in names:
-            raise unknown_column(encoding.names[pixels[0]], batch.schema.names)
-        if pixels:
-            _encode_images(encoding, pixels, images_of(batch), out)
-        for column, row in zip(encoding.columns, out, strict=True):
-            if column.name in names:
-                cells = Cells.of(column.name, batch[column.name])
-                cells.look_up(_codes(column, cells), row)
+        pixels = pixels or _PixelWriter(encoding, batch)
+        pixels.write(batch, out)
+        for name in filter(encoding.__contains__, batch.column_names):
+            cells = Cells.of(name, batch[name])
+            look_up(_codes(encoding[name], cells), cells.index, out[encoding.index(name)])
     return codes
 
 
@@ -93,10 +85,7 @@ def _codes(column: Column, cells: Cells) -> NDArray[Any]:
     """Return the code of each entry."""
     if cells.kind == "text":
         return _match_texts(column, cells.entries)
-    if column.edges:
-        codes = _bucket(column, cells.entries)
-    else:
-        codes = _match_numbers(column, cells)
+    codes = _bucket(column, cells.entries) if column.edges else _match_numbers(column, cells)
     codes[np.isnan(cells.entries)] = _missing_code(column)
     return codes
 
@@ -138,19 +127,31 @@ def _bucket(column: Column, numbers: NDArray[np.float64]) -> NDArray[Any]:
     return np.array(column.interval_codes)[intervals]
 
 
-def _encode_images(encoding: Encoding, rows: Sequence[int], images: Images, out: Codes) -> None:
-    names, pixels = pixel_names(*images.shape[1:]), encoding.pixels or Pixels()
-    spellings = tuple(map(str, range(pixels.values)))
-    columns = [encoding.columns[row] for row in rows]
-    block = slice(rows[0], rows[0] + len(names))
-    if encoding.names[block] == names and all(column.values == spellings for column in columns):
-        write_pixel_values(images, pixels, out[block])
-        return
-    values = np.empty((len(names), len(images)), np.uint8)
-    write_pixel_values(images, pixels, values)
-    positions = {name: position for position, name in enumerate(names)}
-    for row, column in zip(rows, columns, strict=True):
-        if column.name not in positions:
-            raise unknown_column(column.name, names)
-        codes = np.array([column.positions.get(text, column.valency) for text in spellings])
-        Cells("text", None, values[positions[column.name]]).look_up(codes, out[row])
+class _PixelWriter:
+    """Encodes the columns that a batch lacks, which must be the pixels of its images."""
+
+    def __init__(self, encoding: Encoding, batch: pa.Table) -> None:
+        present = set(batch.column_names)
+        names = pixel_names(*images_of(batch).shape[1:]) if IMAGES in present else ()
+        positions = {name: position for position, name in enumerate(names)}
+        self._pixels = encoding.pixels or Pixels()
+        self._size = len(names)
+        self._columns = {row: c for row, c in enumerate(encoding.columns) if c.name not in present}
+        for column in self._columns.values():
+            if column.name not in positions:
+                raise unknown_column(column.name, [*batch.column_names, *names])
+        self._positions = positions
+        self._spellings = tuple(map(str, range(self._pixels.values)))
+        first = min(self._columns, default=0)
+        block = slice(first, first + len(names))
+        as_is = all(column.values == self._spellings for column in self._columns.values())
+        self._block = block if as_is and encoding.names[block] == names else None
+
+    def write(self, batch: pa.Table, out: Codes) -> None:
+        if not self._columns:
+            return
+        values = out[self._block] if self._block else np.empty((self._size, len(batch)), np.uint8)
+        write_pixel_values(images_of(batch), self._pixels, values)
+        for row, column in () if self._block else self._columns.items():
+            codes = np.array([column.positions.get(x, column.valency) for x in self._spellings])
+            look_up(codes, values[self._positions[column.name]], out[row])

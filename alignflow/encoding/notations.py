@@ -62,11 +62,12 @@ _DATE_LAYOUTS = {
 }
 _ANY_NUMBER = "|".join(_NUMBER.values())
 _ANY_DATE = "|".join([_ISO, *_DATE_LAYOUTS])
+_QUANTITY = re.compile(f"{_ANY_NUMBER}|{_ANY_DATE}", re.ASCII)
 
 
 def is_quantity(text: str) -> bool:
     """Say whether a text looks like a number or a date."""
-    return re.match(f"{_ANY_NUMBER}|{_ANY_DATE}", text) is not None
+    return _QUANTITY.match(text) is not None
 
 
 def tidy(texts: pa.Array) -> pa.Array:
@@ -105,7 +106,7 @@ def read_plain(texts: pa.Array, exact: bool) -> dict[str, Numbers] | None:
         return None
     if b"." not in _content(texts):
         return {POINT: numbers, COMMA: numbers}
-    if not all(re.match(_NUMBER[COMMA], text) for text in texts[:16].to_pylist() if text):
+    if not _matches(texts[:16].drop_null(), _NUMBER[COMMA]).all():
         return {POINT: numbers}
     return {POINT: numbers, COMMA: _read_number(texts, COMMA)}
 
@@ -117,11 +118,11 @@ def read_numbers(texts: pa.Array, exact: bool) -> dict[str, Numbers]:
     """
     if not _is_ascii(texts):
         texts = pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "\N{MINUS SIGN}", "-")
-    if not pc.match_substring_regex(texts, _ANY_NUMBER).true_count:
+    if not _matches(texts, _ANY_NUMBER).any():
         return {}
     readings = {notation: _read_number(texts, notation) for notation in NUMBERS}
     if exact:
-        long = to_numpy(pc.match_substring_regex(texts, r"^[-+]?\d{16,}$"))
+        long = _matches(texts, r"^[-+]?\d{16,}$")
         for numbers in readings.values():
             numbers[long & (np.abs(numbers) >= EXACT_INTEGERS)] = np.nan
     return readings
@@ -129,11 +130,11 @@ def read_numbers(texts: pa.Array, exact: bool) -> dict[str, Numbers]:
 
 def read_dates(texts: pa.Array, date_format: str | None) -> dict[str, Numbers]:
     """Read texts in each notation, as seconds from 1970. Times with no zone are taken as UTC."""
-    pattern = r"\d" if date_format else _ANY_DATE
-    candidates = blank(texts, pc.invert(pc.match_substring_regex(texts, pattern)))
-    if candidates.null_count == len(texts):
+    likely = _matches(texts, r"\d" if date_format else _ANY_DATE)
+    if not likely.any():
         return {}
-    if not date_format and not pc.match_substring_regex(candidates, _ISO).false_count:
+    candidates = blank(texts, to_arrow(~likely))
+    if not date_format and np.array_equal(_matches(candidates, _ISO), likely):
         for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
             with suppress(pa.ArrowInvalid):
                 candidates.drop_null()[:16].cast(kind)
@@ -147,6 +148,13 @@ def read_dates(texts: pa.Array, date_format: str | None) -> dict[str, Numbers]:
     return readings
 
 
+def _matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    if len(texts) > 256:
+        return to_numpy(pc.match_substring_regex(texts, pattern))
+    search = re.compile(pattern, re.ASCII).search  # Arrow would compile it anew for every call.
+    return np.array([bool(text and search(text)) for text in texts.to_pylist()], bool)
+
+
 def _content(texts: pa.Array) -> bytes:
     """Return the bytes of all the texts, and perhaps of some that were dropped."""
     return bytes(texts.buffers()[2] or b"")
@@ -157,7 +165,7 @@ def _is_ascii(texts: pa.Array) -> bool:
 
 
 def _read_number(texts: pa.Array, notation: str) -> Numbers:
-    texts = blank(texts, pc.invert(pc.match_substring_regex(texts, _NUMBER[notation])))
+    texts = blank(texts, to_arrow(~_matches(texts, _NUMBER[notation])))
     content = _content(texts)
     for mark in f"{UNITS} '{',' if notation == POINT else '.'}":
         if mark.encode() in content:

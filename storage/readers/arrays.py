@@ -29,7 +29,7 @@ from alignflow.storage.readers.source import (
 )
 
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-_IMAGE_BATCH_BYTES = 2 << 20
+_IMAGE_BATCH_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
