@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from servers import ROOT, free_port, running
+from servers import ROOT, free_port, minio_settings, running
 
 settings.register_profile(
     "quick",
@@ -65,13 +65,7 @@ def minio(tmp_path_factory):
     """The address of an S3 server. This process and its children already point at it."""
     folder, url = tmp_path_factory.mktemp("minio"), os.environ["AWS_ENDPOINT_URL"]
     command = ["minio", "server", folder / "data", "--address", url.removeprefix("http://")]
-    env = {
-        "HOME": str(folder),
-        "MINIO_ROOT_USER": os.environ["AWS_ACCESS_KEY_ID"],
-        "MINIO_ROOT_PASSWORD": os.environ["AWS_SECRET_ACCESS_KEY"],
-        "MINIO_BROWSER": "off",
-        "MINIO_UPDATE": "off",
-    }
+    env = minio_settings(os.environ, folder)
     with running(command, folder / "log", lambda: answers(f"{url}/minio/health/cluster"), env):
         yield url
 
@@ -89,13 +83,22 @@ def bucket(minio):
 @pytest.fixture(scope="session")
 def prefect_server(tmp_path_factory):
     """The API address of a Prefect server, which the rest of the tests' flows then use."""
+    from prefect.events.worker import EventsWorker
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
     folder, port = tmp_path_factory.mktemp("prefect"), free_port()
     url = f"http://127.0.0.1:{port}/api"
     command = ["prefect", "server", "start", "--host", "127.0.0.1", "--port", port, "--no-ui"]
-    env = {"PREFECT_HOME": str(folder), "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "2"}
+    env = {
+        "PREFECT_HOME": str(folder),
+        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+        "PREFECT_SERVER_SERVICES_SCHEDULER_RECENT_DEPLOYMENTS_LOOP_SECONDS": "1",
+    }
     with (
         running(command, folder / "log", lambda: answers(f"{url}/health"), env),
+        temporary_settings({PREFECT_API_URL: url}),
         pytest.MonkeyPatch.context() as patch,
     ):
         patch.setenv("PREFECT_API_URL", url)
         yield url
+        EventsWorker.drain_all()

@@ -37,12 +37,12 @@ def free_port():
             return port
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=180, pause=0.05):
     """Poll until the condition gives something true, and return that."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"still waiting after {seconds} s"
-        time.sleep(0.05)
+        time.sleep(pause)
     return result
 
 
@@ -71,3 +71,14 @@ def running(command, log, ready=lambda: True, env=None, **options):
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+def minio_settings(client_env, home):
+    """The environment of an S3 server that takes a client's credentials and fetches no updates."""
+    return {
+        "HOME": str(home),
+        "MINIO_ROOT_USER": client_env["AWS_ACCESS_KEY_ID"],
+        "MINIO_ROOT_PASSWORD": client_env["AWS_SECRET_ACCESS_KEY"],
+        "MINIO_BROWSER": "off",
+        "MINIO_UPDATE": "off",
+    }
