@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from alignflow.errors import InputError
+from alignflow.errors import InputError, StorageError
 from alignflow.search.decomposer import Child, Finding, Path
 from alignflow.storage import files
 from alignflow.storage.lease import lease
@@ -95,7 +95,8 @@ class Run:
                 files.write_bytes(
                     files.join(self.url, MANIFEST), _dump({**record, "files": digests})
                 )
-            files.remove(self._work)
+            with suppress(StorageError):  # An equal run is still writing, and will clear up.
+                files.remove(self._work)
 
     def drop_scratch(self) -> None:
         """Remove this process's scratch, and the folders above it if it was all they held."""

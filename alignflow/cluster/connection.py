@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import time
 from collections.abc import Callable
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import dask.config
-from distributed import Client, KilledWorker, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster, Security, rpc
 from distributed.system import MEMORY_LIMIT
 
 from alignflow.errors import ClusterError
@@ -54,8 +55,11 @@ class Connection:
     def to_scheduler(cls, address: str) -> Connection:
         resources = ExitStack()
         try:
+            # A client would wait for ever at a port that is open but silent, like a dashboard's.
+            with ThreadPoolExecutor(1) as own_loop:
+                own_loop.submit(asyncio.run, _greet(address)).result()
             client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
+        except Exception as error:
             raise ClusterError(
                 f"No Dask scheduler answers at {address}. Check the address and that it is running."
             ) from error
@@ -155,3 +159,9 @@ class Connection:
             f"The connection to the Dask scheduler at {self._address} was lost. "
             "Once it is back, the same command carries on."
         )
+
+
+async def _greet(address: str) -> None:
+    arguments = Security().get_connection_args("client")
+    async with asyncio.timeout(_CONNECT_SECONDS), rpc(address, connection_args=arguments) as peer:
+        await peer.identity()

@@ -90,11 +90,16 @@ class Job:
                 self._run.drop_scratch()
 
     def run(self) -> Result:
+        """All four stages."""
+        unfinished = self._run and not self._run.finished
         with self:
-            self.ingest()
-            self.induce()
-            self.score()
-            return self.publish()
+            try:
+                return self._run_stages()
+            except AlignflowError:
+                if not (unfinished and self._run and self._run.finished):
+                    raise
+            # Another run finished first and cleared the folder under us. It may be our equal.
+            return self._run_stages()
 
     def ingest(self) -> History:
         """Encode the data and any held-out data, and settle the limits."""
@@ -170,6 +175,12 @@ class Job:
             if run:
                 run.publish(self._record(result), _files(result), self._settings.overwrite)
         return result
+
+    def _run_stages(self) -> Result:
+        self.ingest()
+        self.induce()
+        self.score()
+        return self.publish()
 
     def _load(
         self, data: Any, name: str, reading: Reading, encoding: Encoding | None = None

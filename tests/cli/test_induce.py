@@ -1,0 +1,96 @@
+import gzip
+import json
+import subprocess
+import sys
+
+import pyarrow.csv
+import pyarrow.parquet as pq
+import pytest
+from click.testing import CliRunner
+
+import alignflow
+from alignflow.cli import main
+from segmented import CLASSIC, segmented_table
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pyarrow.csv.write_csv(segmented_table(), "data.csv")
+    return tmp_path
+
+
+def induce(*arguments, data="data.csv"):
+    return CliRunner().invoke(main, ["induce", data, "--out", "run", *arguments])
+
+
+def test_json_describes_the_run_directory(folder):
+    pyarrow.csv.write_csv(segmented_table(300, seed=1), "test.csv")
+    done = induce("--classic", CLASSIC, "--label", "outcome", "--test", "test.csv", "--json")
+    result, model = json.loads(done.stdout), alignflow.load("run")
+    assert "--max-fuds 4 --shuffles 2" in done.stderr
+    assert (result["events"], result["test"]["events"]) == (1200, 300)
+    assert (result["fuds"], result["fingerprint"]) == (len(model.decomposition), model.fingerprint)
+    assert list(result["seconds"]) == ["ingest", "induce", "score", "publish"]
+    assert "outcome" not in model.columns
+    for name, scores in (("summation", result), ("test-summation", result["test"])):
+        nodes = pq.read_table(f"run/{name}.parquet")
+        assert sum(nodes["density"].to_pylist()) == pytest.approx(scores["density"])
+        assert json.loads((folder / f"run/{name}.json").read_text())["density"] == scores["density"]
+    assert not (folder / "run/.unfinished").exists()
+
+
+def test_the_tree_labels_training_and_held_out_scores():
+    shown = induce("--max-fuds", "2", "--test", "data.csv").stdout.lower()
+    assert all(word in shown for word in ("training", "held-out", "kind", "1,200"))
+
+
+@pytest.mark.parametrize(
+    ("content", "arguments", "message"),
+    [
+        (None, [], "bad.csv"),
+        (b"", [], "bad.csv"),
+        (b"a,b\n", [], "bad.csv"),
+        (b"a,b\nx,y\nx,y,z\n", [], "bad.csv"),
+        (gzip.compress(b"a,b\n" + b"x,y\n" * 99)[:-12], [], "bad.csv"),
+        (b"a,b\nx,y\n", ["--label", "c"], "'c'"),
+        (b"a,b\nx,y\n", ["--var", "c"], "'c'"),
+        (b"a,b\nx,y\n", ["--ignore", "c"], "'c'"),
+        (b"a,b\nx,y\n", ["--test", "absent.csv"], "absent.csv"),
+        (b"a,b\nx,y\n", ["--priority", "label-modal"], "--label"),
+        (b"a,b\nx,y\n", ["--var", "a", "--label", "a"], "never searched"),
+        (b"a,b\nx,y\n", ["--beam-width", "0"], "--beam-width"),
+        (b"a,b\nx,y\n", ["--classic", "1,2,3"], "eleven"),
+        (b"a,b\nx,y\n", ["--max-resident-events", "-1"], "--max-resident-events"),
+    ],
+)
+def test_bad_input_gets_one_message_and_writes_nothing(folder, content, arguments, message):
+    if content is not None:
+        (folder / "bad.csv").write_bytes(content)
+    done = induce(*arguments, "--json", data="bad.csv")
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert done.stderr.count("Error: ") == 1
+    assert message in done.stderr
+    assert not (folder / "run").exists()
+
+
+@pytest.mark.parametrize("as_is", [[], ["--as-is"]])
+@pytest.mark.parametrize(("rows", "reason"), [(1, "two rows"), (9, "more than one value")])
+def test_data_without_variety_gives_an_empty_model_and_says_why(folder, rows, reason, as_is):
+    (folder / "data.csv").write_text("a,b\n" + "x,y\n" * rows)
+    done = induce(*as_is)
+    assert done.exit_code == 0
+    assert reason in done.stderr
+    assert not alignflow.load("run").decomposition
+
+
+def test_help_loads_no_heavy_library():
+    heavy = {"numpy", "dask", "pyarrow", "prefect", "rich"}
+    script = f"""
+import sys
+from alignflow.cli import main
+for arguments in (["--help"], ["induce", "--help"]):
+    main(arguments, standalone_mode=False)
+sys.exit(str({heavy} & set(sys.modules) or "") or None)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)
