@@ -37,6 +37,7 @@ class RemoteSlice(ABC):
     """Logs what the search does to the slice, for the workers to replay."""
 
     counts: NDArray[np.int64]
+    shuffle_counts: NDArray[np.int64]
 
     def __init__(self, cluster: Cluster, search: Search, wanted: OpenSlice) -> None:
         self.size = wanted.events
@@ -98,6 +99,7 @@ class SharedSlice(RemoteSlice):
         self._branch = branch
         self._replica = WorkerState(Replica, branch, wanted, None)
         self.counts = self._ask([attrgetter("counts")] * cluster.workers)[0]
+        self.shuffle_counts = self.counts * self.copies
 
     def tables(self, tuples: Tuples) -> NDArray[np.uint64]:
         parts = divide(len(tuples), self._cluster.workers)
@@ -145,6 +147,7 @@ class ShardedSlice(RemoteSlice):
         shares = (shards[slot :: len(self._slots)] for slot in self._slots)
         self._sample = self._parts(0, (partial(search.scan, share, wanted) for share in shares))
         self.counts = self._sum_sample(methodcaller("value_counts"))
+        self.shuffle_counts = self.counts * self.copies
         self._shuffle = self._shuffled(1, self.key, self.copies)
 
     def tables(self, tuples: Tuples) -> NDArray[np.uint64]:

@@ -98,14 +98,14 @@ def plan(
 def screen(
     scoring: Scoring,
     kinds: Kinds,
-    substrate: int,
+    even: int,
     lane_scores: Integers,
     limit: int,
     step: Extensions,
 ) -> int:
     """Fill in `step.observed` and `step.contents`; return how many extensions are within limit.
 
-    The first `substrate` kinds have the same marginals on both sides.
+    The first `even` kinds have the same marginals on both sides.
     """
     weights = np.empty(8 * ROUGH_TERMS, np.float32)
     terms = np.empty(len(kinds.valencies), np.float32)
@@ -118,7 +118,7 @@ def screen(
             base += kinds.gaps[members[position]]
         _weigh(scoring, kinds, members, weights)
         for vector in range(step.first // 16, (stop + 15) // 16):
-            _sum_terms(kinds.rough[vector], weights, 16 * vector + 16 <= substrate, terms, vector)
+            _sum_terms(kinds.rough[vector], weights, 16 * vector + 16 <= even, terms, vector)
         scores, observed = lane_scores[parent], step.observed[parent]
         contents, most = step.contents[parent], limit // volume
         for index in range(stop - step.first):

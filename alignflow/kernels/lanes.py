@@ -13,12 +13,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alignflow.kernels.columns import Planes, Tuples, fill_states, starts_of, volumes
-from alignflow.kernels.jit import ZERO, inlined, kernel, routine
+from alignflow.kernels.groups import LOOK_AHEAD, Groups, group
+from alignflow.kernels.jit import inlined, kernel, routine
 from alignflow.kernels.series import count_tables, observed_term
-from alignflow.kernels.simd import add_bits, aligned_zeros, load, look_up, repeat, store, widen
+from alignflow.kernels.simd import (
+    add_bits,
+    aligned_zeros,
+    load,
+    look_up,
+    prefetch,
+    repeat,
+    store,
+    widen,
+)
 
 WORD, TILE_WORDS, TILE = 64, 8, 512
-MAX_PARENT_VOLUME = 2**15
 _BYTE_ROWS = 255
 """Rows that byte counters can add up."""
 
@@ -34,29 +43,30 @@ class Lanes(NamedTuple):
     """(words): whether each lane also stands for the only other value of its variable."""
 
 
-class Rows:
-    """The rows of bits of some events, shape (tiles, events, words)."""
+class Rows(NamedTuple):
+    """The rows of bits of some events."""
 
-    def __init__(self, events: int) -> None:
-        self.bits = np.zeros((0, events, TILE_WORDS), np.uint64)
-        self.paired = np.zeros(0, np.bool_)
+    bits: NDArray[np.uint64]
+    """(tiles, events, words)."""
+    totals: NDArray[np.uint32]
+    """(lanes): how many events have the bit set."""
+    paired: NDArray[np.bool_]
 
-    def pack(self, planes: Planes, lanes: Lanes) -> None:
-        """Append words."""
-        first_word, held = len(self.paired), len(self.bits)
-        self.paired = np.concatenate((self.paired, lanes.paired))
-        if (tiles := -(-len(self.paired) // TILE_WORDS)) > held:
-            bits = aligned_zeros((tiles, *self.bits.shape[1:]), np.uint64)
-            bits[:held] = self.bits
-            self.bits = bits
-        _pack(
-            planes,
-            lanes,
-            first_word,
-            self.bits,
-            np.empty(1024, np.uint32),
-            np.empty(1024, np.uint64),
-        )
+    @classmethod
+    def empty(cls, events: int) -> "Rows":
+        bits = np.zeros((0, events, TILE_WORDS), np.uint64)
+        return cls(bits, np.zeros(0, np.uint32), np.zeros(0, np.bool_))
+
+    def extended(self, planes: Planes, lanes: Lanes) -> "Rows":
+        """These rows with more words. They may share memory, so use only the result."""
+        bits, totals, paired = self.bits, self.totals, np.concatenate((self.paired, lanes.paired))
+        if (tiles := -(-len(paired) // TILE_WORDS)) > len(bits):
+            bits = aligned_zeros((tiles, *bits.shape[1:]), np.uint64)
+            totals = np.zeros(tiles * TILE, np.uint32)
+            bits[: len(self.bits)], totals[: len(self.totals)] = self.bits, self.totals
+        rows = Rows(bits, totals, paired)
+        _pack(planes, lanes, rows, np.empty(1024, np.uint32), np.empty(1024, np.uint64))
+        return rows
 
 
 class Side(NamedTuple):
@@ -83,25 +93,17 @@ class Side(NamedTuple):
 class Workspace(NamedTuple):
     """Scratch arrays for one thread."""
 
-    states: NDArray[np.uint32]
-    order: NDArray[np.uint32]
-    ends: NDArray[np.uint32]
-    eights: NDArray[np.uint64]
+    groups: Groups
+    spare: NDArray[np.uint64]
     tally: NDArray[np.uint8]
     counts: NDArray[np.uint32]
+    rest: NDArray[np.uint32]
     pending: NDArray[np.uint32]
 
     @classmethod
     def of(cls, events: int) -> "Workspace":
-        return cls(
-            np.empty(events, np.uint32),
-            np.empty(events, np.uint32),
-            np.empty(MAX_PARENT_VOLUME, np.uint32),
-            aligned_zeros((3 * TILE_WORDS,), np.uint64),
-            aligned_zeros((TILE,), np.uint8),
-            aligned_zeros((TILE,), np.uint32),
-            aligned_zeros((TILE,), np.uint32),
-        )
+        spare, tally = aligned_zeros((3 * TILE_WORDS,), np.uint64), aligned_zeros((TILE,), np.uint8)
+        return cls(Groups.of(events), spare, tally, *aligned_zeros((3, TILE), np.uint32))
 
 
 def count_extensions(
@@ -114,7 +116,7 @@ def count_extensions(
     sizes, words = volumes(parents, planes.valencies), wanted.shape[1]
     counts = np.zeros((sizes.sum(), words * WORD + 1), np.uint32)
     space = Workspace.of(rows.bits.shape[1])
-    _count_extensions(planes, rows.bits, parents, wanted, starts_of(sizes), space, counts)
+    _count_extensions(planes, rows, parents, wanted, starts_of(sizes), space, counts)
     return counts
 
 
@@ -135,8 +137,7 @@ def score_extensions(
 @kernel
 def observe_extensions(
     planes: Planes,
-    bits: NDArray[np.uint64],
-    paired: NDArray[np.bool_],
+    rows: Rows,
     parents: Tuples,
     wanted: NDArray[np.bool_],
     side: Side,
@@ -145,14 +146,17 @@ def observe_extensions(
 ) -> None:
     """Add one side's observed terms to `scores` (parents, lanes), for the `wanted` words."""
     for parent in range(len(parents)):
-        volume = _group(planes, parents[parent], space)
-        _observe_groups(bits, paired, wanted[parent], volume, side, space, scores[parent])
+        count, has_bulk = group(planes, parents[parent], space.groups)
+        for tile in range(len(rows.bits)):
+            words = _wanted_in(wanted[parent], tile)
+            if words:
+                _observe_tile(rows, tile, words, count, has_bulk, side, space, scores[parent])
 
 
 @kernel
 def _count_extensions(
     planes: Planes,
-    bits: NDArray[np.uint64],
+    rows: Rows,
     parents: Tuples,
     wanted: NDArray[np.bool_],
     starts: NDArray[np.int64],
@@ -160,18 +164,18 @@ def _count_extensions(
     counts: NDArray[np.uint32],
 ) -> None:
     for parent in range(len(parents)):
-        volume = _group(planes, parents[parent], space)
-        for tile in range(len(bits)):
-            words, stop = _wanted_in(wanted[parent], tile), ZERO
-            for state in range(volume if words else 0):
-                start, stop = stop, int(space.ends[state])
+        count = group(planes, parents[parent], space.groups)[0]
+        for tile in range(len(rows.bits)):
+            words = _wanted_in(wanted[parent], tile)
+            _begin(rows, tile, space)
+            for index in range(count if words else 0):
+                start, stop, state = space.groups.runs[index]
+                _count_many(rows.bits[tile], start, stop, index == count - 1, space)
                 row = counts[starts[parent] + state]
                 row[-1] = stop - start
-                if stop > start:
-                    _count_many(bits[tile], start, stop, space)
-                    for lane in range(0, TILE, 16):
-                        if words >> (lane // WORD) & 1:
-                            store(row, tile * TILE + lane, load(space.counts, lane))
+                for lane in range(0, TILE, 16):
+                    if words >> (lane // WORD) & 1:
+                        store(row, tile * TILE + lane, load(space.counts, lane))
 
 
 @kernel
@@ -194,17 +198,14 @@ def _score_extensions(
 
 @kernel
 def _pack(
-    planes: Planes,
-    lanes: Lanes,
-    first_word: int,
-    bits: NDArray[np.uint64],
-    codes: NDArray[np.uint32],
-    words: NDArray[np.uint64],
+    planes: Planes, lanes: Lanes, rows: Rows, codes: NDArray[np.uint32], words: NDArray[np.uint64]
 ) -> None:
-    events = bits.shape[1]
+    """Write the rows' last words, a block of events at a time so as to stay in the cache."""
+    events = rows.bits.shape[1]
     for start in range(0, events, len(words)):
         block = codes[: events - start]
         for word in range(len(lanes.paired)):
+            place = len(rows.paired) - len(lanes.paired) + word
             for event in range(len(block)):
                 words[event] = 0
             for lane in range(WORD):
@@ -213,71 +214,63 @@ def _pack(
                     break
                 if lane == 0 or variable != lanes.variables[word, lane - 1]:
                     fill_states(planes, lanes.variables[word][lane : lane + 1], start, block)
+                total = np.uint64(0)
                 for event in range(len(block)):
-                    words[event] |= np.uint64(block[event] == value) << np.uint64(lane)
-            tile, place = (first_word + word) // TILE_WORDS, (first_word + word) % TILE_WORDS
+                    bit = np.uint64(block[event] == value)
+                    words[event] |= bit << np.uint64(lane)
+                    total += bit
+                rows.totals[place * WORD + lane] += total
             for event in range(len(block)):
-                bits[tile, start + event, place] = words[event]
+                rows.bits[place // TILE_WORDS, start + event, place % TILE_WORDS] = words[event]
 
 
 @routine
-def _group(planes: Planes, parent: Tuples, space: Workspace) -> int:
-    """Sort events by state into `space.order`, with each group's end in `space.ends`."""
-    states, order, ends = space.states, space.order, space.ends
-    volume = fill_states(planes, parent, ZERO, states)
-    for state in range(volume):
-        ends[state] = 0
-    for event in range(len(states)):
-        ends[states[event]] += 1
-    before = np.uint32(0)
-    for state in range(volume):
-        ends[state], before = before, np.uint32(before + ends[state])
-    for event in range(len(states)):
-        place = ends[states[event]]
-        ends[states[event]] = place + 1
-        order[place] = event
-    return volume
-
-
-@routine
-def _observe_groups(
-    bits: NDArray[np.uint64],
-    paired: NDArray[np.bool_],
-    wanted: NDArray[np.bool_],
-    volume: int,
+def _observe_tile(
+    rows: Rows,
+    tile: int,
+    words: int,
+    count: int,
+    has_bulk: bool,
     side: Side,
     space: Workspace,
     scores: NDArray[np.int64],
 ) -> None:
-    ends, pending, tally = space.ends, space.pending, space.tally
-    for tile in range(len(bits)):
-        words = _wanted_in(wanted, tile)
-        if not words:
-            continue
-        rows, first_word, stop, room = bits[tile], tile * TILE_WORDS, ZERO, 2**32 - 1
-        for state in range(volume):
-            start, stop = stop, int(ends[state])
-            size = stop - start
-            if size > _BYTE_ROWS:
-                _count_many(rows, start, stop, space)
-                for word in range(TILE_WORDS):
-                    if words >> word & 1:
-                        lanes, place = space.counts[word * WORD :], first_word + word
-                        _score_word(lanes, size, paired[place], side, scores[place * WORD :])
-            elif size > 1:
-                # Small groups add up in 32 bits; no lane's term exceeds the whole group's.
-                room -= side.large[size]
-                if room < 0:
-                    _settle(pending, words, side.sign, scores[tile * TILE :])
-                    room = 2**32 - 1 - side.large[size]
-                _count_few(rows, space.order, start, stop, space.eights, tally)
-                for word in range(TILE_WORDS):
-                    if words >> word & 1:
-                        table = size * (_BYTE_ROWS + 1) if paired[first_word + word] else 0
-                        for lane in range(word * WORD, (word + 1) * WORD, 16):
-                            terms = look_up(side.small, table, widen(tally, lane), size)
-                            store(pending, lane, load(pending, lane) + terms)
-        _settle(pending, words, side.sign, scores[tile * TILE :])
+    bits, paired, scores = rows.bits[tile], rows.paired[tile * TILE_WORDS :], scores[tile * TILE :]
+    runs, pending, tally, room = space.groups.runs, space.pending, space.tally, 2**32 - 1
+    _begin(rows, tile, space)
+    for index in range(count):
+        start, stop = runs[index, 0], runs[index, 1]
+        size = stop - start
+        if size > _BYTE_ROWS:
+            _count_many(bits, start, stop, has_bulk and index == count - 1, space)
+            for word in range(TILE_WORDS):
+                if words >> word & 1:
+                    lanes = space.counts[word * WORD :]
+                    _score_word(lanes, size, paired[word], side, scores[word * WORD :])
+        elif size > 1 or has_bulk:
+            _count_few(bits, space.groups.order, start, stop, space.spare, tally)
+            # Small groups add up in 32 bits; no lane's term exceeds the whole group's.
+            room -= side.large[size]
+            if room < 0:
+                _settle(pending, words, side.sign, scores)
+                room = 2**32 - 1 - side.large[size]
+            for word in range(TILE_WORDS):
+                if words >> word & 1:
+                    table = size * (_BYTE_ROWS + 1) if paired[word] else 0
+                    for part in range(WORD // 16):
+                        lane = word * WORD + 16 * part
+                        counts = widen(tally, lane)
+                        terms = look_up(side.small, table, counts, size)
+                        store(pending, lane, load(pending, lane) + terms)
+                        if has_bulk:
+                            store(space.rest, lane, load(space.rest, lane) - counts)
+    _settle(pending, words, side.sign, scores)
+
+
+@inlined
+def _begin(rows: Rows, tile: int, space: Workspace) -> None:
+    for lane in range(0, TILE, 16):
+        store(space.rest, lane, load(rows.totals, tile * TILE + lane))
 
 
 @routine
@@ -313,16 +306,21 @@ def _score_word(
 
 
 @routine
-def _count_many(rows: NDArray[np.uint64], start: int, stop: int, space: Workspace) -> None:
-    """Add up any number of sorted rows into `space.counts`."""
+def _count_many(
+    bits: NDArray[np.uint64], start: int, stop: int, is_rest: bool, space: Workspace
+) -> None:
+    """Add up any number of sorted rows into `space.counts`, and take them from `space.rest`."""
+    counts, rest = space.counts, space.rest
     for lane in range(0, TILE, 16):
-        store(space.counts, lane, repeat(np.uint32(0)))
-    while start < stop:
+        store(counts, lane, load(rest, lane) if is_rest else repeat(np.uint32(0)))
+    while start < stop and not is_rest:
         end = stop if stop - start <= _BYTE_ROWS else start + _BYTE_ROWS // 8 * 8
-        _count_few(rows, space.order, start, end, space.eights, space.tally)
+        _count_few(bits, space.groups.order, start, end, space.spare, space.tally)
         for lane in range(0, TILE, 16):
-            store(space.counts, lane, load(space.counts, lane) + widen(space.tally, lane))
+            store(counts, lane, load(counts, lane) + widen(space.tally, lane))
         start = end
+    for lane in range(0, TILE, 16):
+        store(rest, lane, load(rest, lane) - load(counts, lane))
 
 
 @inlined
@@ -344,6 +342,8 @@ def _count_few(
     if stop - start >= 8:
         ones = twos = fours = repeat(np.uint64(0))
         while stop - start >= 8:
+            for ahead in range(8):
+                prefetch(rows, order[np.uint64(start + LOOK_AHEAD + ahead)] * TILE_WORDS)
             low, ones, twos = _add_four(rows, order, start, ones, twos)
             high, ones, twos = _add_four(rows, order, start + 4, ones, twos)
             eights, fours = _carry_save(fours, low, high)

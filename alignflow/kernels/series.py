@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import zeta
 
 from alignflow.kernels.jit import inlined, kernel, routine, view
-from alignflow.kernels.simd import aligned_zeros, load, repeat, store, total
+from alignflow.kernels.simd import aligned_zeros, length_of, load, repeat, store, total, usually
 
 Floats = NDArray[np.float64]
 
@@ -156,14 +156,14 @@ def observed_term(table: NDArray[np.int64], copies: int, count: int) -> int:
 
     `table` is one side's row of `Scoring.observed`.
     """
-    if count < _TABLED_COUNTS:
+    if usually(count < _TABLED_COUNTS):
         return table[np.uint64(count)]  # type: ignore[no-any-return]
     return _compute_observed(count, copies)
 
 
 @inlined
 def count_log(count_logs: Floats, count: int) -> float:
-    if count < _TABLED_COUNTS:
+    if usually(count < _TABLED_COUNTS):
         return count_logs[np.uint64(count)]  # type: ignore[no-any-return]
     return count * math.log(count)
 
@@ -176,15 +176,24 @@ def compute_power(step: float, count: int, power: NDArray[Any]) -> None:
     cosine, sine = math.cos(angle), math.sin(angle)
     real, imaginary = math.sqrt(count) * cosine, math.sqrt(count) * sine
     cosine, sine = cosine * cosine - sine * sine, 2 * cosine * sine
-    for term in range(terms):
+    vector = length_of(load(power, 0))
+    for term in range(vector):
         power[term], power[terms + term] = real, imaginary
-        real, imaginary = real * cosine - imaginary * sine, real * sine + imaginary * cosine
+        real, imaginary = times(real, imaginary, cosine, sine)
+    for _ in range(3):  # Only the exact series outruns a vector, which holds 2^3 of its terms.
+        cosine, sine = times(cosine, sine, cosine, sine)
+    turn = repeat(power.dtype.type(cosine)), repeat(power.dtype.type(sine))
+    reals, imaginaries = load(power, 0), load(power, terms)
+    for term in range(vector, terms, vector):
+        reals, imaginaries = times(reals, imaginaries, turn[0], turn[1])
+        store(power, term, reals)
+        store(power, terms + term, imaginaries)
 
 
 @view
 def power_of(series: Series, count: int, spare: NDArray[Any]) -> NDArray[Any]:
     """count^s, from the table or else computed into `spare`."""
-    if count < len(series.powers):
+    if usually(count < len(series.powers)):
         return series.powers[np.uint64(count)]  # type: ignore[no-any-return]
     compute_power(series.step, count, spare)
     return spare

@@ -73,6 +73,15 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: An
     return builder.bitcast(builder.gep(data, [offset]), of.as_pointer())
 
 
+def _has_avx512(context: Any) -> bool:
+    return "+avx512f" in context.codegen().magic_tuple()[2]
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
 def _constant(element: Any, values: Any) -> Any:
     return ir.Constant(ir.VectorType(element, len(values)), list(values))
 
@@ -115,6 +124,12 @@ def repeat(typing: Any, value: Any) -> Any:
         return _repeat(builder, arguments[0], vector.length)
 
     return vector(value), build
+
+
+@intrinsic
+def length_of(typing: Any, vector: Any) -> Any:
+    """The number of elements in a vector, as a constant."""
+    return types.intp(vector), lambda *_: _I64(vector.length)
 
 
 @intrinsic
@@ -165,6 +180,60 @@ def widen(typing: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def usually(typing: Any, condition: Any) -> Any:
+    """The condition, with a hint that keeps the rare branch's costs out of the usual one."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        truth = ir.IntType(1)
+        return _call(builder, "llvm.expect.i1", truth, arguments[0], truth(1))
+
+    return types.boolean(types.boolean), build
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start to fetch the cache line at `offset`, which need not be within the array."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        place = _address(context, builder, array, *arguments, _I8)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), place, _I32(0), _I32(3), _I32(1))
+
+    return types.none(array, types.intp), build
+
+
+@intrinsic
+def can_compress(typing: Any) -> Any:
+    """Whether `find` is a few instructions on this CPU, and not a loop."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return ir.IntType(1)(_has_avx512(context))
+
+    return types.boolean(), build
+
+
+@intrinsic
+def find(typing: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Which of the 16 entries at `offset` equal `value`: their offsets, packed, and how many."""
+    vector = Vector(types.uint32)
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source, start, wanted = arguments
+        of = context.get_value_type(vector)
+        entries = builder.load(_address(context, builder, array, source, start, of), align=1)
+        equal = builder.icmp_unsigned("==", entries, _repeat(builder, wanted, 16))
+        offsets = builder.add(
+            _repeat(builder, builder.trunc(start, _I32), 16), _constant(_I32, range(16))
+        )
+        packed = _call(
+            builder, "llvm.experimental.vector.compress.v16i32", of, offsets, equal, offsets
+        )
+        count = builder.ctpop(builder.zext(builder.bitcast(equal, ir.IntType(16)), _I64))
+        return context.make_tuple(builder, signature.return_type, (packed, count))
+
+    return types.Tuple((vector, types.intp))(array, types.intp, types.uint32), build
+
+
+@intrinsic
 def look_up(typing: Any, table: Any, offset: Any, indexes: Any, highest: Any) -> Any:
     """`table[offset + indexes]` for 32-bit entries, given that no index exceeds `highest`.
 
@@ -174,7 +243,7 @@ def look_up(typing: Any, table: Any, offset: Any, indexes: Any, highest: Any) ->
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         source, start, wanted, last = arguments
         first = _address(context, builder, table, source, start, _I32)
-        if "+avx512f" in context.codegen().magic_tuple()[2]:
+        if _has_avx512(context):
             return _permute(builder, first, wanted, last)
         found = ir.Constant(wanted.type, None)
         for lane in map(_I32, range(16)):
@@ -188,14 +257,11 @@ def look_up(typing: Any, table: Any, offset: Any, indexes: Any, highest: Any) ->
 def _permute(builder: Any, table: Any, indexes: Any, highest: Any) -> Any:
     """Look up 32 entries at a time in registers, which beats a gather several times over."""
     vector = indexes.type
-    permute = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(vector, [vector] * 3), "llvm.x86.avx512.vpermi2var.d.512"
-    )
 
     def within(start: Any) -> Any:
         halves = builder.bitcast(builder.gep(table, [start]), vector.as_pointer())
         low, high = (builder.load(builder.gep(halves, [_I32(half)]), align=1) for half in (0, 1))
-        return builder.call(permute, [low, indexes, high])
+        return _call(builder, "llvm.x86.avx512.vpermi2var.d.512", vector, low, indexes, high)
 
     found = cgutils.alloca_once_value(builder, within(_I64(0)))
     stop = builder.add(highest, _I64(1))

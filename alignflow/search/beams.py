@@ -4,14 +4,18 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from alignflow.kernels.beam import Beam, Extensions, distinct_kinds, select
 from alignflow.kernels.columns import Tuples
+from alignflow.kernels.kinds import Integers
 from alignflow.kernels.series import Floats
 from alignflow.search.limits import Limits
+from alignflow.search.slices import Slice
 from alignflow.search.variables import Variables
 
 _BATCH_CANDIDATES = 2**19
+_TRIPLE_VARIABLES = 256
 
 
 class Ranked(NamedTuple):
@@ -19,6 +23,12 @@ class Ranked(NamedTuple):
 
     tuples: Tuples
     scores: Floats
+
+
+def affords_triples(source: Slice, variables: int, budget: float = 0) -> bool:
+    """Whether to score every triple. `budget` allows more variables: it counts events sorted."""
+    work = variables**2 // 2 * (source.size * (1 + source.copies) + 4 * variables)
+    return variables <= _TRIPLE_VARIABLES or work <= budget
 
 
 class Beams:
@@ -29,31 +39,35 @@ class Beams:
         self._pairs: list[Extensions] = []
         self._paired_kinds = variables.substrate
 
-    def tuples(self) -> Ranked:
-        """The tuples of highest content, over every variable."""
-        variables, limits = self._variables, self._limits
+    def tuples(self, keep: int, all_triples: bool = False) -> Ranked:
+        """The tuples of highest content, over every variable.
+
+        In the first layer, `all_triples` finds groups of three that no pair reveals.
+        """
+        variables, limit = self._variables, self._limits.max_tuple_volume
         if variables.layers:
-            beam = self._beam(limits.max_tuple_volume, False, variables.is_top)
-            pairs: Iterable[Extensions] = self._derived_pairs()
-        else:
-            beam = self._beam(limits.max_tuple_volume, False, ~variables.is_top)
-            pairs = self._score_pairs(0, beam.limit)
-        return self._search(beam, pairs, limits.tuples_per_layer)
+            beam = self._beam(limit, False, variables.is_top)
+            return _best(self._climb(beam, self._best_pairs(beam, self._derived_pairs())), keep)
+        beam = self._beam(limit, False, ~variables.is_top)
+        pairs = self._best_pairs(beam, self._score_pairs(0, limit))
+        if all_triples and len(variables) > 2:
+            return _best([pairs, *self._climb(beam, self._best_triples(beam))], keep)
+        return _best(self._climb(beam, pairs), keep)
 
     def derived(self) -> Ranked:
         """The tuple of derived variables of highest density, if there is one."""
         beam = self._beam(self._limits.max_derived_volume, True, self._variables.is_top)
-        return self._search(beam, self._derived_pairs(), 1)
+        return _best(self._climb(beam, self._best_pairs(beam, self._derived_pairs())), 1)
 
-    def _beam(self, limit: int, derived: bool, is_start: np.ndarray) -> Beam:
+    def _beam(self, limit: int, derived: bool, is_start: NDArray[np.bool_]) -> Beam:
         variables = self._variables
         first = variables.substrate if derived else 0
         width = self._limits.beam_width
         return Beam(width, limit, derived, first, variables.kind_of, is_start, variables.lineage)
 
-    def _search(self, beam: Beam, pairs: Iterable[Extensions], keep: int) -> Ranked:
-        variables = self._variables
-        steps = [_best([self._select_pairs(beam, block) for block in pairs], beam.width)]
+    def _climb(self, beam: Beam, start: Ranked) -> list[Ranked]:
+        """Extend tuples of one length until none can grow; return every step's."""
+        variables, steps = self._variables, [start]
         room = beam.limit // variables.valencies[beam.first_variable :].min()
         stops = np.full(beam.width, variables.kind_count)
         while len(parents := steps[-1].tuples):
@@ -62,19 +76,33 @@ class Beams:
                 break
             kinds, rows = distinct_kinds(parents, variables.kind_of)
             step = variables.extend(kinds, beam.first_variable, stops[: len(kinds)], beam.limit)
-            steps.append(
-                Ranked(*select(variables.scoring, variables.kinds, beam, parents, rows, step))
-            )
-        return _best(steps, keep)
+            steps.append(self._select(beam, parents, rows, step))
+        return steps
 
-    def _select_pairs(self, beam: Beam, block: Extensions) -> Ranked:
+    def _best_pairs(self, beam: Beam, blocks: Iterable[Extensions]) -> Ranked:
+        parts = []
+        for block in blocks:
+            rows = self._variables.kind_of - block.parents[0, 0]
+            singles = np.flatnonzero((rows >= 0) & (rows < len(block.parents)))
+            parts.append(self._select(beam, singles.reshape(-1, 1), rows[singles], block))
+        return _best(parts, beam.width)
+
+    def _best_triples(self, beam: Beam) -> Ranked:
+        """Extend every pair of substrate kinds by the kinds before both."""
+        variables, parts = self._variables, [Ranked(np.empty((0, 3), np.int64), np.empty(0))]
+        founders = np.argsort(variables.kind_of)
+        pairs = np.column_stack(np.triu_indices(len(variables) - 1, 1)) + 1
+        pairs = pairs[2 * variables.kinds.valencies[pairs].prod(axis=1) <= beam.limit]
+        batch = max(1, _BATCH_CANDIDATES // len(variables))
+        for start in range(0, len(pairs), batch):
+            kinds = pairs[start : start + batch]
+            block = variables.extend(kinds, 0, kinds[:, 0].copy(), beam.limit)
+            parts.append(self._select(beam, np.sort(founders[kinds]), np.arange(len(kinds)), block))
+        return _best(parts, beam.width)
+
+    def _select(self, beam: Beam, tuples: Tuples, rows: Integers, step: Extensions) -> Ranked:
         variables = self._variables
-        rows = variables.kind_of - block.parents[0, 0]
-        singles = np.flatnonzero((rows >= 0) & (rows < len(block.parents)))
-        found = select(
-            variables.scoring, variables.kinds, beam, singles.reshape(-1, 1), rows[singles], block
-        )
-        return Ranked(*found)
+        return Ranked(*select(variables.scoring, variables.kinds, beam, tuples, rows, step))
 
     def _derived_pairs(self) -> list[Extensions]:
         limit = max(self._limits.max_tuple_volume, self._limits.max_derived_volume)

@@ -50,8 +50,8 @@ def _grow(source: Slice, substrate: Integers, limits: Limits) -> FoundFud | None
     beams = Beams(variables, limits)
     best, density = None, 0.0
     for _ in range(limits.max_layers):
-        tuples = beams.tuples().tuples
-        if not len(tuples):
+        tuples = beams.tuples(limits.tuples_per_layer)
+        if not len(tuples.scores):
             break
         transforms, tallies = make_layer(variables, tuples, limits)
         if not len(transforms.valencies):

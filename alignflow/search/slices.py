@@ -35,6 +35,8 @@ class Slice(Protocol):
     """Of the substrate."""
     counts: NDArray[np.int64]
     """The substrate's `value_counts`."""
+    shuffle_counts: NDArray[np.int64]
+    """The same in the shuffle: `copies` times as many, unless a model computes the substrate."""
     key: int
     """The shuffle's key, which also seeds the search's own random choices."""
 
@@ -78,7 +80,7 @@ class Events:
 
     def __init__(self, codes: Codes, valencies: ArrayLike, salt: int) -> None:
         self.columns = Columns(codes, valencies)
-        self.rows = Rows(self.columns.events)
+        self.rows = Rows.empty(self.columns.events)
         self._substrate = len(self.columns)
         self._salt = shuffle_key(salt, [], "marks")
         self._spaces: dict[int, Workspace] = {}
@@ -87,11 +89,11 @@ class Events:
         self.columns.derive(transforms)
 
     def pack(self, lanes: Lanes) -> None:
-        self.rows.pack(self.columns.planes, lanes)
+        self.rows = self.rows.extended(self.columns.planes, lanes)
 
     def reset(self) -> None:
         self.columns.truncate(self._substrate)
-        self.rows = Rows(self.columns.events)
+        self.rows = Rows.empty(self.columns.events)
 
     def tables(self, tuples: Tuples) -> NDArray[np.uint64]:
         return self.columns.marked_tables(tuples, self._salt)
@@ -106,10 +108,8 @@ class Events:
         """Count and score in one go, for a block that is a whole side."""
         if (thread := threading.get_ident()) not in self._spaces:
             self._spaces[thread] = Workspace.of(self.columns.events)
-        planes, rows = self.columns.planes, self.rows
-        observe_extensions(
-            planes, rows.bits, rows.paired, parents, wanted, side, self._spaces[thread], scores
-        )
+        space = self._spaces[thread]
+        observe_extensions(self.columns.planes, self.rows, parents, wanted, side, space, scores)
 
 
 class ResidentSlice:
@@ -131,6 +131,7 @@ class ResidentSlice:
         self.copies = copies
         self.valencies = np.array(valencies, np.int64)
         self.counts = value_counts(codes, valencies)
+        self.shuffle_counts = self.counts * copies
         self.key = key
         self._names = names
         self._shuffle = self._draw(key, copies) if shuffle is None else shuffle

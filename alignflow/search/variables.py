@@ -43,7 +43,10 @@ class Variables:
         self._kind_by_signature: dict[int, int] = {}
         self._computed = len(source.valencies)
 
-        values = np.stack((source.counts, source.counts * source.copies, source.counts))
+        values = np.stack((source.counts, source.shuffle_counts, source.counts))
+        # Where both sides have the same marginals, screening does half the work.
+        is_even = np.array_equal(source.counts * source.copies, source.shuffle_counts)
+        self._even_kinds = self.substrate if is_even else 0
         tallies = Tallies(values, starts_of(source.valencies)[substrate], self.valencies)
         everyone = np.arange(self.substrate)
         self._add_kinds(everyone, tallies, _identify(tallies)[1])
@@ -85,7 +88,7 @@ class Variables:
         plan(self.kinds, self._least_valency, step, limit, columns, wanted)
         lane_scores = self.slice.observe(columns, wanted)
         self.candidates += screen(
-            self.scoring, self.kinds, self.substrate, lane_scores, limit, step
+            self.scoring, self.kinds, self._even_kinds, lane_scores, limit, step
         )
         return step
 
