@@ -1,5 +1,6 @@
 """The Prefect server that flows report to: the user's own, or else a temporary one."""
 
+import logging
 import os
 import secrets
 import subprocess
@@ -14,7 +15,6 @@ from alignflow.storage.files import redact
 
 def configured_server() -> str | None:
     """The API address in Prefect's environment variables, profile or project files."""
-    os.environ.setdefault("DO_NOT_TRACK", "1")  # Prefect reports home as it is imported.
     from prefect.settings import get_current_settings
 
     return get_current_settings().api.url or None
@@ -39,6 +39,19 @@ def prefect_session(*, scheduling: bool = False) -> Iterator[None]:
             yield
         finally:
             EventsWorker.drain_all()  # It would keep calling a server that has gone.
+
+
+@contextmanager
+def quiet_console() -> Iterator[None]:
+    """Send Prefect's logs only to its server, for a caller that reports faults by itself."""
+    logger, sink = logging.getLogger("prefect"), logging.NullHandler()
+    propagated, logger.propagate = logger.propagate, False
+    logger.addHandler(sink)
+    try:
+        yield
+    finally:
+        logger.propagate = propagated
+        logger.removeHandler(sink)
 
 
 def _check_server(url: str) -> None:

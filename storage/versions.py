@@ -52,6 +52,10 @@ class Versions:
     def newest(self) -> Version | None:
         return next(filter(None, map(self.get, reversed(self._numbers()))), None)
 
+    def describe(self, version: Version) -> dict[str, Any]:
+        run = files.redact(self.run(version.number))
+        return {"run": run, "version": version.number, "created": version.created} | version.summary
+
     def latest_run(self) -> str | None:
         """The run directory that the pointer names."""
         pointer = _read(self._pointer, "latest", "number")
@@ -65,8 +69,7 @@ class Versions:
         if (found := _read(self._marker, "draft", *wanted)) == wanted:
             return number
         if found:
-            files.remove(self.run(number))
-            self._clear_scratch()
+            self.abandon(number)
         for url in (self.run(number), self.scratch):
             if any(not name.startswith(".") for name in files.list_names(url)):
                 raise InputError(
@@ -76,10 +79,17 @@ class Versions:
         files.write_bytes(self._marker, _document("draft", wanted))
         return number
 
+    def abandon(self, number: int) -> None:
+        """Remove the draft of a version."""
+        if not self.get(number):
+            files.remove(self.run(number))
+        self._clear_scratch()
+
     def commit(self, version: Version) -> None:
         """Make a finished run a version. `settle` then makes it the latest."""
         record = files.join(self.run(version.number), "version.json")
-        if not files.create_bytes(record, _document("version", asdict(version))):
+        content = _document("version", asdict(version))
+        if not files.create_bytes(record, content) and files.read_bytes(record) != content:
             raise StorageError(f"Another run has just written {files.redact(record)}.")
 
     def settle(self, keep: int | None = None) -> None:
