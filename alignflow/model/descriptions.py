@@ -32,13 +32,15 @@ class Rule:
     conditions: Mapping[str, tuple[str, ...]]
 
     def __str__(self) -> str:
-        tests = (
-            f"{name} = {values[0]}" if len(values) == 1 else f"{name} in {{{', '.join(values)}}}"
-            for name, values in self.conditions.items()
-        )
-        return f"{self.variable} = {self.value} " + (
-            "if " + " and ".join(tests) if self.conditions else "always"
-        )
+        tests = " and ".join(_test(*condition) for condition in self.conditions.items())
+        return f"{self.variable} = {self.value} " + (f"if {tests}" if tests else "always")
+
+
+def _test(name: str, values: tuple[str, ...]) -> str:
+    if len(values) > 1:
+        return f"{name} in {{{', '.join(values)}}}"
+    is_range = values[0].startswith("(") and ", " in values[0]
+    return f"{name} {'in' if is_range else '='} {values[0]}"
 
 
 @dataclass(frozen=True)

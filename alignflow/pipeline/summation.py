@@ -22,6 +22,7 @@ from alignflow.measures.shuffle import Shuffle, shuffle_key
 from alignflow.model import Decomposition, Model
 from alignflow.model.fud import MAX_TABLE
 from alignflow.model.routing import Program, descend
+from alignflow.pipeline.ingest import load_history
 from alignflow.reading import Reading
 from alignflow.storage.history import History, Shard
 
@@ -127,12 +128,14 @@ def score(
     *,
     shuffles: int | None = None,
     seed: int = 0,
+    **options: Any,
 ) -> Summation:
-    """Score a model on any data: a file, a stored history or a data frame."""
-    from alignflow.pipeline.ingest import load_history
-
-    encoding = model.encoding.select(model.columns)
-    history = load_history(data, reading or Reading(), cluster=cluster, encoding=encoding)
+    """Score a model on a file, a stored history or a data frame. `options` amend `reading`."""
+    reading, encoding = (
+        replace(reading or Reading(), **options),
+        model.encoding.select(model.columns),
+    )
+    history = load_history(data, reading, cluster=cluster, encoding=encoding)
     return summation(model, history, cluster, shuffles=shuffles, seed=seed)
 
 
