@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from alignflow.encoding import Encoding
-from alignflow.encoding.spelling import value_order
+from alignflow.encoding import Column, Encoding
+from alignflow.encoding.spelling import MISSING, spell, value_order
 from alignflow.errors import InputError
 from alignflow.model import Decomposition, Fud, Model, Node, Transform
-from alignflow.model.names import name_order
+from alignflow.model.names import halves, name_order
 
 Values = tuple[str, ...]
 
@@ -30,8 +30,17 @@ def from_json(record: Any) -> Model:
         tree = _read_tree(record["nodes"], record["paths"], system)
     else:
         raise InputError("it holds neither a list of transforms nor `nodes` and `paths`")
-    encoding = Encoding.from_spellings({name: system[name] for name in tree.union.underlying})
+    encoding = Encoding(tuple(_column(name, system[name]) for name in tree.union.underlying))
     return Model(encoding, tree, bare=isinstance(record, list))
+
+
+def _column(name: str, values: Values) -> Column:
+    """Values that are all plain numbers match by size, so that a cell `7.0` still finds `7`."""
+    numbers = [value for value in values if value != MISSING]
+    is_plain = (value_order(value)[0] and spell(float(value)) == value for value in numbers)
+    if numbers and all(is_plain) and not halves(name):  # Pairs name pixels.
+        return Column(name, values, "number")
+    return Column.from_spellings(name, values)
 
 
 def _read_history(

@@ -14,11 +14,12 @@ from alignflow.flows.studies.figures import Figure, Figures, Study
 from alignflow.pipeline.result import Result
 from alignflow.pipeline.table import Table
 
+_ROWS, _BOOK = "agaricus-lepiota.data", "agaricus-lepiota.names"
 DATA = DataSet(
     "mushroom",
     {
-        "agaricus-lepiota.data": "e65d082030501a3ebcbcd7c9f7c71aa9d28fdfff463bf4cf4716a3fe13ac360e",
-        "agaricus-lepiota.names": "79e440566900901a5900febc1f3c9659e3746e306a5fa1aed4d084a1e4da76fd",
+        _ROWS: "e65d082030501a3ebcbcd7c9f7c71aa9d28fdfff463bf4cf4716a3fe13ac360e",
+        _BOOK: "79e440566900901a5900febc1f3c9659e3746e306a5fa1aed4d084a1e4da76fd",
     },
     "https://archive.ics.uci.edu/ml/machine-learning-databases/mushroom/",
 )
@@ -26,11 +27,11 @@ DATA = DataSet(
 
 def read(folder: Path) -> pd.DataFrame:
     """The data, with its letters spelled out by the code book that comes with it."""
-    book = (folder / "agaricus-lepiota.names").read_text().partition("Attribute Information")[2]
+    book = (folder / _BOOK).read_text().partition("Attribute Information")[2]
     words = {"edible": {"e": "edible", "p": "poisonous"}}
     for name, entry in re.findall(r"\d+\. ([a-z-]+)\??:([a-z=,?\s]+)", book):
         words[name] = {letter: word for word, letter in re.findall(r"([a-z]+)=(.)", entry)}
-    letters = pd.read_csv(folder / "agaricus-lepiota.data", names=list(words), dtype=str)
+    letters = pd.read_csv(folder / _ROWS, names=list(words), dtype=str)
     return pd.DataFrame({name: letters[name].map(words[name]) for name in words})
 
 

@@ -14,7 +14,7 @@ def xor(name, *inputs):
 def test_names_sort_as_texts_then_integers_then_pairs():
     names = ["MSZoning", "MasVnrType", "-3", "9", "10", "<2,14>", "<<2,n>,1>", "<<2,1>,9>"]
     names += ["<<2,1>,10>", "<<10,1>,1>"]
-    assert sorted(names[::-1], key=name_order) == names
+    assert sorted(set(names), key=name_order) == names
 
 
 def test_a_name_nested_past_the_limit_is_refused():
