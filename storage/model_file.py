@@ -21,7 +21,7 @@ from alignflow.encoding import Encoding
 from alignflow.errors import InputError
 from alignflow.model import Decomposition, Fud, Model, Node, Transform
 from alignflow.model.fud import entry_type
-from alignflow.storage import files, reference
+from alignflow.storage import files, readout, reference
 from alignflow.storage.files import Location
 from alignflow.storage.versions import resolve
 
@@ -59,7 +59,6 @@ def export_model(model: Model, url: Location, *, overwrite: bool = False) -> Non
 
 
 def dumps(model: Model) -> bytes:
-    transforms = dict.fromkeys(each for node in model.decomposition for each in node.fud)
     record = {
         "format": _FORMAT,
         "version": _VERSION,
@@ -68,9 +67,10 @@ def dumps(model: Model) -> bytes:
         "label": model.label,
         "bare": model.bare,
         "encoding": model.encoding.to_json(),
-        "nodes": [_node_to_json(node) for node in model.decomposition],
-        "transforms": fud_to_json(transforms),
+        **_tree_to_json(model.decomposition),
     }
+    if model.readout:
+        record["readout"] = readout.to_json(model.readout, _tree_to_json)
     return _encode(record)
 
 
@@ -80,6 +80,8 @@ def loads(content: bytes, url: Location) -> Model:
     ours = isinstance(record, dict) and record.get("format") == _FORMAT
     if ours:
         files.check_version(url, record.get("version"), _VERSION)
+        if isinstance(record.get("readout"), dict):
+            files.check_version(url, record["readout"].get("version"), readout.VERSION)
     try:
         return _from_json(record) if ours else reference.from_json(record)
     except InputError as error:
@@ -127,7 +129,12 @@ def _node_to_json(node: Node) -> dict[str, Any]:
     }
 
 
-def _from_json(record: Mapping[str, Any]) -> Model:
+def _tree_to_json(tree: Decomposition) -> dict[str, Any]:
+    transforms = dict.fromkeys(each for node in tree for each in node.fud)
+    return {"nodes": [_node_to_json(node) for node in tree], "transforms": fud_to_json(transforms)}
+
+
+def _tree_from_json(record: Mapping[str, Any]) -> Decomposition:
     union = fud_from_json(record["transforms"])
     nodes = [
         Node(
@@ -140,8 +147,13 @@ def _from_json(record: Mapping[str, Any]) -> Model:
         )
         for node in record["nodes"]
     ]
-    encoding = Encoding.from_json(record["encoding"])
-    model = Model(encoding, Decomposition(nodes), record["limits"], record["label"], record["bare"])
+    return Decomposition(nodes)
+
+
+def _from_json(record: Mapping[str, Any]) -> Model:
+    encoding, tree = Encoding.from_json(record["encoding"]), _tree_from_json(record)
+    terms = readout.from_json(record["readout"], _tree_from_json) if "readout" in record else None
+    model = Model(encoding, tree, record["limits"], record["label"], record["bare"], terms)
     if model.fingerprint != record["fingerprint"]:
         raise InputError("its content does not match its fingerprint")
     return model

@@ -7,6 +7,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from alignflow.encoding import Encoding
@@ -14,6 +15,7 @@ from alignflow.errors import InputError
 from alignflow.model.conversions import nullable_fud, reduced_decomposition
 from alignflow.model.decomposition import Decomposition, Node
 from alignflow.model.fud import Fud
+from alignflow.model.readout import Readout
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,6 +26,7 @@ class Model:
         limits: those of the search that found it.
         label: the column that the nodes' `label_counts` count.
         bare: whether this is a single fud, such as a hand-written one, rather than a tree.
+        readout: what predicts the label, if the model was trained to.
     """
 
     encoding: Encoding
@@ -31,9 +34,10 @@ class Model:
     limits: Mapping[str, Any] = field(default_factory=dict)
     label: str | None = None
     bare: bool = False
+    readout: Readout | None = None
 
     def __post_init__(self) -> None:
-        for node in self.decomposition:
+        for node in chain(*self._trees):
             if clash := next((name for name in node.fud.defined if name in self.encoding), None):
                 raise InputError(f"{clash} is both a column and a variable that the model defines")
             for name in node.fud.underlying:
@@ -43,6 +47,13 @@ class Model:
             self.encoding.index(self.label)
         if self.bare and len(self.decomposition) != 1:
             raise InputError("a bare fud must be the only node")
+        if self.readout:
+            self.readout.check(self.encoding, self.label)
+
+    @property
+    def _trees(self) -> list[Decomposition]:
+        slicings = self.readout.slicings if self.readout else ()
+        return [self.decomposition, *(slicing.tree for slicing in slicings)]
 
     @classmethod
     def of_fud(cls, encoding: Encoding, fud: Fud) -> Model:
@@ -53,6 +64,13 @@ class Model:
         """The columns that the model reads. Data needs no others."""
         read = {name for node in self.decomposition for name in node.fud.underlying}
         return tuple(name for name in self.encoding.names if name in read)
+
+    @cached_property
+    def predictors(self) -> tuple[str, ...]:
+        """The columns that a prediction reads."""
+        if not self.readout:
+            return self.columns
+        return tuple(name for name in self.encoding.names if name != self.label)
 
     @cached_property
     def fud(self) -> Fud:
@@ -76,17 +94,19 @@ class Model:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of the encoding, the transforms and the tree; not of counts or limits.
+        """A digest of the encoding, the transforms, the tree and any read-out; not of counts.
 
         Model files are checked against it, so its recipe is part of their format.
         """
         encoding = json.dumps(self.encoding.to_json(decisions=False), sort_keys=True)
         digest = hashlib.sha256(encoding.encode())
-        for node in self.decomposition:
+        for node in chain(*self._trees):
             heads = [(each.name, each.underlying, each.values) for each in node.fud]
             digest.update(json.dumps([node.parent, node.state, heads]).encode())
             for transform in node.fud:
                 digest.update(transform.table.tobytes())
+        for part in self.readout.content() if self.readout else ():
+            digest.update(part)
         return digest.hexdigest()
 
     def __repr__(self) -> str:
