@@ -150,6 +150,7 @@ def start_storage(node):
     return job
 
 
+@pytest.mark.slow
 def test_the_containers_complete_a_job(node):
     for name in ("prefect", "scheduler"):
         node.start(name)
