@@ -5,9 +5,9 @@ import os
 import sys
 
 from distributed import Worker
+from segmented import CLASSIC, segmented_table
 
 import alignflow
-from segmented import CLASSIC, segmented_table
 
 
 async def serve(address):

@@ -40,7 +40,8 @@ class Connection:
         resources.enter_context(
             dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"})
         )
-        self._address = client.scheduler.address
+        self._scheduler: Any = client.scheduler
+        self._address = self._scheduler.address
         self._last_worker_seen = time.monotonic()
         self.slots: list[str] = []
         self.memory = 0
@@ -122,9 +123,9 @@ class Connection:
         """Refresh the list of workers and say whether there are any."""
         try:
             identity = self._client.sync(
-                self._client.scheduler.identity, n_workers=-1, callback_timeout=6 * _CONNECT_SECONDS
+                self._scheduler.identity, n_workers=-1, callback_timeout=6 * _CONNECT_SECONDS
             )
-        except (OSError, AttributeError) as error:  # A client that gave up has no scheduler.
+        except (OSError, RuntimeError) as error:  # The latter from a client that has given up.
             raise self._lost() from error
         if workers := identity["workers"]:
             self._last_worker_seen = time.monotonic()

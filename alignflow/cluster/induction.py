@@ -32,12 +32,15 @@ class Induction:
         max_resident_events: int | None = None,
     ) -> None:
         self._cluster, self._search, self._shards = cluster, search, shards
-        self._room = 0.6 * max(cluster.memory - _IDLE_PROCESS_BYTES, cluster.memory // 4)
+        # Threads pool their memory, so one slice may use it all while no other is searched.
+        self._pooled = cluster.workers if cluster.in_process else 1
+        memory = cluster.memory * self._pooled
+        self._room = 0.6 * max(memory - _IDLE_PROCESS_BYTES, memory // 4)
         self._code_bytes, self._event_bytes, self._tiles = _footprint(search)
         self._sides = 1 + search.limits.shuffles + (search.limits.effort > 0)
         held = self._sides * self._event_bytes + (1 + CACHED_COPIES) * self._code_bytes
-        fitting = int(self._room // held)
-        self.max_resident_events = fitting if max_resident_events is None else max_resident_events
+        self._fitting = int(self._room // held)
+        self._most_resident = self._fitting if max_resident_events is None else max_resident_events
         self._branches: OrderedDict[Path, tuple[int, WorkerState]] = OrderedDict()
         self._threads = Threads(cluster) if cluster.in_process else None
         self._running: dict[Future[Finding | None], tuple[OpenSlice, int]] = {}
@@ -68,7 +71,8 @@ class Induction:
         if self._threads:
             self._threads.idle = cluster.workers - 1
         arguments = self._branch(root), root, self._threads, function
-        return cluster.result(cluster.submit(Branch.apply, *arguments, slot=0))
+        task: Future[Result] = cluster.submit(Branch.apply, *arguments, slot=0)
+        return cluster.result(task)
 
     def _advance(
         self, wanted: Iterator[OpenSlice], known: Mapping[Path, Finding | None]
@@ -84,8 +88,8 @@ class Induction:
         if self._threads:
             self._threads.idle = (len(idle) - len(waiting)) // max(len(busy) + len(waiting), 1)
         for each, slot in zip(waiting, idle, strict=False):
-            if each.events > self.max_resident_events:
-                break  # It needs every worker, so let those that are busy finish.
+            if self._running and not self._has_room(each):
+                break
             task = self._cluster.submit(
                 search_resident, self._branch(each), each, self._threads, slot=slot
             )
@@ -93,13 +97,19 @@ class Induction:
         done = self._cluster.wait(self._running)
         return [(self._running.pop(task)[0], self._cluster.result(task)) for task in done]
 
+    def _has_room(self, wanted: OpenSlice) -> bool:
+        """Whether a slice can be searched beside those that are running."""
+        pooled = wanted.events + sum(each.events for each, _ in self._running.values())
+        crowded = self._cluster.in_process and pooled > self._fitting
+        return wanted.events <= self._most_resident and not crowded
+
     def _remote(self, waiting: list[OpenSlice]) -> ShardedSlice | SharedSlice | None:
         """The most urgent slice, if all the workers should search it together."""
         cluster, search, wanted = self._cluster, self._search, waiting[0]
-        if wanted.events > self.max_resident_events:
-            part_bytes = wanted.events * self._sides * self._event_bytes / cluster.workers
+        if wanted.events > self._most_resident:
+            held = wanted.events * self._sides * self._event_bytes * self._pooled / cluster.workers
             # A worker must have room to take over the part of one that dies.
-            layout = Layout(max(_BLOCK_BYTES // self._event_bytes, 1), 2 * part_bytes > self._room)
+            layout = Layout(max(_BLOCK_BYTES // self._event_bytes, 1), spills=2 * held > self._room)
             return ShardedSlice(cluster, search, wanted, self._shards, layout)
         rows = wanted.events * (1 + search.limits.shuffles) * search.limits.beam_width
         step_seconds = rows * (1 + self._tiles) * 2e-9
@@ -125,7 +135,7 @@ class Induction:
         ]
         branch = WorkerState(Branch, self._search, wanted.path, *pieces)
         self._branches[wanted.path] = wanted.events, branch
-        while sum(events for events, _ in self._branches.values()) > self.max_resident_events:
+        while sum(events for events, _ in self._branches.values()) > self._most_resident:
             self._branches.popitem(last=False)
         return branch
 

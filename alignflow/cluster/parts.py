@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import methodcaller
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -116,13 +116,12 @@ class Part(_Follower):
             partial(self._prepared, log), lambda events: events.count(parents, wanted)
         )
 
-    def _total(self, blocks: Callable[[], list[Stored]], answer: Callable[[Any], Any]) -> Any:
+    def _total(
+        self, blocks: Callable[[], list[Stored]], answer: Callable[[Any], Any]
+    ) -> NDArray[Any]:
         """The sum over the blocks, or 0 if the share holds no events."""
         with self._lock:
-            total = 0
-            for block in blocks():
-                total += answer(block.load())
-            return total
+            return total(answer(block.load()) for block in blocks())
 
     def _blocks(self) -> list[Stored]:
         if self._codes is None:
@@ -154,6 +153,14 @@ class Part(_Follower):
         return ScratchFile() if self._layout.spills else None
 
 
+def total(terms: Iterable[NDArray[Any]]) -> NDArray[Any]:
+    """Add in place, but to a new array, so that no task's input is changed. No terms give 0."""
+    result: Any = 0
+    for term in terms:
+        result += term
+    return cast(NDArray[Any], result)
+
+
 def read_shuffle(shuffle: Shuffle, blocks: range) -> Iterator[Codes]:
     return (shuffle.codes(block, block + 1) for block in blocks)
 
@@ -167,7 +174,7 @@ def _reblock(pieces: Iterable[Codes], events: int) -> Iterator[Codes]:
             waiting.append(piece[:, :room])
             piece, room = piece[:, room:], room - waiting[-1].shape[1]
             if not room:
-                yield np.ascontiguousarray(join(waiting))
+                yield join(waiting)
                 waiting, room = [], events
     if waiting:
-        yield np.ascontiguousarray(join(waiting))
+        yield join(waiting)

@@ -6,14 +6,14 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from functools import partial, reduce
-from operator import attrgetter, iadd, methodcaller
+from functools import partial
+from operator import attrgetter, methodcaller
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from alignflow.cluster.parts import Layout, Log, Part, Replica, read_shuffle
+from alignflow.cluster.parts import Layout, Log, Part, Replica, read_shuffle, total
 from alignflow.cluster.pool import Cluster, Result, WorkerState, divide
 from alignflow.cluster.resident import Branch
 from alignflow.cluster.search import Search
@@ -194,7 +194,7 @@ class ShardedSlice(RemoteSlice):
 
     def _sum_sample(self, question: methodcaller) -> NDArray[np.int64]:
         tasks = [self._cluster.submit(question, self._sample[s], slot=s) for s in self._slots]
-        return _sum(map(self._cluster.result, tasks))
+        return total(map(self._cluster.result, tasks))
 
     def _batches(self, sizes: NDArray[np.int64]) -> Iterator[slice]:
         """Runs of candidates whose counts, from both sides of every worker, fit on one."""
@@ -228,10 +228,4 @@ def _ask_both(question: methodcaller, sample: Part, shuffle: Part) -> tuple[Any,
 
 
 def _sum_both(finish: Callable[..., Result], *answers: tuple[Any, Any]) -> Result:
-    return finish(tuple(map(_sum, zip(*answers, strict=True))))
-
-
-def _sum(terms: Iterable[Any]) -> NDArray[Any]:
-    """Starting from 0 makes a new array, so no task's input is changed."""
-    total: NDArray[Any] = reduce(iadd, terms, 0)
-    return total
+    return finish(tuple(map(total, zip(*answers, strict=True))))

@@ -140,5 +140,5 @@ def collect(search: Search, shards: Sequence[Shard], wanted: OpenSlice) -> Codes
     return join(list(search.scan(shards, wanted)))
 
 
-def join(pieces: Sequence[Codes]) -> Codes:
-    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=1)
+def join(pieces: Sequence[NDArray[Any]]) -> Codes:
+    return np.ascontiguousarray(pieces[0]) if len(pieces) == 1 else np.concatenate(pieces, axis=1)

@@ -166,7 +166,7 @@ class Job:
         result = Result(
             self._summation,
             self._test,
-            run and files.redact(run.url),
+            files.redact(run.url) if run else None,
             tuple(self._notes),
             self._seconds,
             self._candidates,
@@ -190,7 +190,7 @@ class Job:
             reading,
             cluster=self._cluster,
             encoding=encoding,
-            scratch=self._run and files.join(self._run.scratch, name),
+            scratch=files.join(self._run.scratch, name) if self._run else None,
             shard_events=self._settings.shard_events,
             progress=self._progress,
         )

@@ -7,10 +7,10 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
+from segmented import CLASSIC, segmented_table
 
 import alignflow
 from alignflow.cli import main
-from segmented import CLASSIC, segmented_table
 
 
 @pytest.fixture(autouse=True)

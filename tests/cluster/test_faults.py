@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 import s3fs
 from distributed import Client
+from segmented import CLASSIC, segmented_table
 
 import alignflow
 from alignflow.cluster import Cluster, connection, induction
@@ -21,7 +22,7 @@ from alignflow.errors import AlignflowError, ClusterError, StorageError
 from alignflow.pipeline.ingest import ingest
 from alignflow.pipeline.progress import Step
 from alignflow.reading import Reading
-from segmented import CLASSIC, segmented_table
+
 from servers import running, wait_for
 
 

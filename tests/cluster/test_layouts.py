@@ -5,10 +5,10 @@ import pytest
 from distributed import get_task_stream
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from segmented import CLASSIC, segmented_table
 
 import alignflow
 from alignflow.cluster import Cluster, induction, remote, resident
-from segmented import CLASSIC, segmented_table
 
 EVENTS = 1200
 searches = st.sampled_from(
@@ -76,7 +76,6 @@ def test_worker_processes_share_the_candidates_of_a_costly_root(workers, monkeyp
     monkeypatch.setattr(remote, "TASK_SECONDS", 1e-9)
     table = segmented_table()
     search = {"max_fuds": 1, "max_layers": 1, "max_tuple_volume": 16, "effort": 1}
-    with Cluster(scheduler=workers.scale(3)) as cluster:
-        with get_task_stream(workers.client) as stream:
-            check(cluster, (table, table, 500), search, None)
+    with Cluster(scheduler=workers.scale(3)) as cluster, get_task_stream(workers.client) as stream:
+        check(cluster, (table, table, 500), search, None)
     assert len({task["worker"] for task in stream.data if task["key"].startswith("ask")}) == 3

@@ -9,6 +9,7 @@ import pytest
 from alignflow.cluster import Cluster, connection
 from alignflow.cluster.pool import add
 from alignflow.errors import ClusterError, InputError
+
 from servers import free_port
 
 

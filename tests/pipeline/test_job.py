@@ -4,12 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from segmented import CLASSIC, segmented_table
 
 import alignflow
 from alignflow.errors import InputError
 from alignflow.pipeline.progress import Step
 from alignflow.storage.run import Checkpoints, Run
-from segmented import CLASSIC, segmented_table
 
 SAMPLES = Path(__file__).parent / "samples"
 
