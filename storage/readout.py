@@ -20,7 +20,12 @@ def to_json(readout: Readout, tree_to_json: Callable[[Decomposition], Record]) -
         "link": readout.link,
         "columns": [*readout.columns.items()],
         "slicings": [
-            {**tree_to_json(each.tree), "slices": each.slices, "offsets": each.offsets}
+            {
+                **tree_to_json(each.tree),
+                "slices": each.slices,
+                "offsets": each.offsets,
+                "image_shape": each.image_shape,
+            }
             for each in readout.slicings
         ],
         "base": readout.base.tolist(),
@@ -42,7 +47,12 @@ def from_json(record: Record, tree_from_json: Callable[[Record], Decomposition])
         record["link"],
         dict(record["columns"]),
         tuple(
-            Slicing(tree_from_json(each), _pairs(each["slices"]), _pairs(each["offsets"]))
+            Slicing(
+                tree_from_json(each),
+                _pairs(each["slices"]),
+                _pairs(each["offsets"]),
+                tuple(each["image_shape"]),
+            )
             for each in record["slicings"]
         ),
         np.array(record["base"], np.float64),

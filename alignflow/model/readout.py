@@ -17,10 +17,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alignflow.encoding import Codes, Encoding
+from alignflow.encoding.spelling import pixel_names
 from alignflow.errors import InputError
 from alignflow.kernels.columns import starts_of
 from alignflow.kernels.terms import Scores, add_leaves, add_rows
 from alignflow.model.decomposition import Decomposition
+from alignflow.model.frames import Offset, route_frames
 from alignflow.model.routing import UNDECIDED, route
 
 Link = Literal["identity", "log", "logit", "softmax"]
@@ -37,11 +39,13 @@ class Slicing:
             state of that node that is not listed, and for an unseen value there.
         offsets: for a tree of image regions, the windows' top left pixels, counted from 1. Each
             makes a variable.
+        image_shape: that of the images in which the windows lie.
     """
 
     tree: Decomposition
     slices: tuple[tuple[int, int], ...]
-    offsets: tuple[tuple[int, int], ...] = ()
+    offsets: tuple[Offset, ...] = ()
+    image_shape: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         volumes = dict(enumerate(node.fud.volume for node in self.tree))
@@ -56,7 +60,13 @@ class Slicing:
     def codes(self, codes: Codes, rows: Mapping[str, int]) -> NDArray[np.uint16]:
         """The slice of each event, with shape (variables, events)."""
         starts, positions = self._positions
-        node, state = route(self.tree, codes, rows)
+        if self.offsets:
+            pixels = codes[[rows[name] for name in pixel_names(*self.image_shape)]]
+            node, state = route_frames(
+                self.tree, pixels.reshape(*self.image_shape, -1), self.offsets
+            )
+        else:
+            node, state = route(self.tree, codes, rows)
         return np.atleast_2d(positions[starts[node] + state])
 
     @cached_property
@@ -183,7 +193,7 @@ class Readout:
 
     def content(self) -> Iterator[Any]:
         """All that decides the scores, as buffers to digest. The slicings' trees are left out."""
-        slicings = [(each.slices, each.offsets) for each in self.slicings]
+        slicings = [(each.slices, each.offsets, each.image_shape) for each in self.slicings]
         yield repr((self.link, [*self.columns.values()], slicings)).encode()
         yield from (name.encode() + b"\0" for name in self.columns)
         yield from map(np.ascontiguousarray, (self.base, self.weights, *self.forest))
