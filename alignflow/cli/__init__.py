@@ -1,5 +1,7 @@
 """The command line. Each command's module is imported only when that command is run."""
 
+import atexit
+import gc
 import os
 from importlib import import_module
 
@@ -46,6 +48,10 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         # Workers own the cores. BLAS would start a spinning thread on each as NumPy loads.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        # Libraries make half a million lasting objects as they load. Sweeping those again and
+        # again, and once more at exit, would be a quarter of a small job's time.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except AlignflowError as error:

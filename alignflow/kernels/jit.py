@@ -14,6 +14,7 @@ import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -77,6 +78,15 @@ def _compile_in_turn(load_or_compile: Callable[[Any], Any], lock: Path, signatur
 
 class _ImportAwareCache(FunctionCache):  # type: ignore[misc]
     """Numba watches only a kernel's own file, and would miss a change to a routine it calls."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Load without importing Numba's whole library, which takes 0.2 s and serves compiling.
+
+        So kernels may not use typed sets or dicts, whose symbols that import would define.
+        """
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
         return *super()._index_key(signature, codegen), _digest(self._py_func.__module__)
