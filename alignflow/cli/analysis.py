@@ -129,7 +129,7 @@ def _open(
     loaded = None if model is None else load_model(model)
     # A column that is asked for by name is never set aside.
     columns = [name for name in var if not (loaded and name in loaded.fud)]
-    options = vars(reading) | {"keep": (*reading.keep, *columns)}
+    options: dict[str, Any] = vars(reading) | {"keep": (*reading.keep, *columns)}
     with Cluster(**workers) as cluster:
         yield Table.read(
             data, loaded, cluster=cluster, max_resident_events=max_resident_events, **options

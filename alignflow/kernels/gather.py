@@ -1,5 +1,7 @@
 """Copy some variables of some events."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -9,10 +11,10 @@ from alignflow.kernels.jit import kernel
 
 def gather(codes: Codes, rows: ArrayLike, events: ArrayLike) -> Codes:
     """`codes[rows][:, events]`, without copying whole rows first. Indexes are not checked."""
-    source = np.ascontiguousarray(codes).view()
+    source: NDArray[Any] = np.ascontiguousarray(codes).view()
     source.flags.writeable = False  # Either kind of array then meets one compiled signature.
     rows, events = np.asarray(rows, np.int64), np.asarray(events, np.uint32)
-    block: Codes = np.empty((len(rows), len(events)), codes.dtype)
+    block: NDArray[Any] = np.empty((len(rows), len(events)), codes.dtype)
     _gather(source, rows, events, block)
     return block
 

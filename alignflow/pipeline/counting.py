@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,6 +67,11 @@ class View:
         """Add up a picklable function of each block of events."""
         hollow = replace(self, history=replace(self.history, shards=()))  # Tasks need just theirs.
         return cluster.sum(partial(hollow._sum_shard, count), self.history.shards)
+
+    def codes(self) -> Codes:
+        """The variables of all the events, gathered here."""
+        codes: NDArray[Any] = np.hstack([block.codes([*self.system]) for block in self.blocks()])
+        return codes
 
     def blocks(self, shards: Iterable[Shard] | None = None) -> Iterator[Block]:
         step = max(_BLOCK_CELLS // max(len(self.rows), 1), 1)

@@ -19,7 +19,7 @@ def answer(joint: Histogram, queries: View) -> pd.DataFrame:
     import pandas as pd
 
     *names, label = joint.variables
-    asked = np.hstack([block.codes(names) for block in queries.blocks()])
+    asked = queries.codes()
     valencies = [len(queries.system[name]) for name in names]
     predictions, used, events, modes = np.zeros((4, asked.shape[1]), np.int64)
     waiting = np.arange(asked.shape[1])

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import chain, groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -160,7 +160,10 @@ def summation(
     tables = chain.from_iterable(cluster.stream(_shuffle, _tasks(tree, tallies, shuffles, seed)))
     for position, parts in groupby(tables, key=lambda part: part[0]):
         shape = tree[position].fud.shape
-        sample, shuffled = tallies[position].derived, sum(table for _, table in parts) / shuffles
+        sample, shuffled = (
+            tallies[position].derived,
+            reduce(np.add, (table for _, table in parts)) / shuffles,
+        )
         scores[position] = table_alignment(sample, shape) - table_alignment(shuffled, shape)
     counted = _with_counts(model, tallies)
     nodes = (_node_score(counted, at, tallies.get(at), each) for at, each in enumerate(scores))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
@@ -75,7 +75,7 @@ class Table:
         data: Any,
         model: Model | Location | None = None,
         *,
-        values: dict[str, Iterable[str]] | None = None,
+        values: Mapping[str, Iterable[str]] | None = None,
         cluster: Cluster | None = None,
         max_resident_events: int | None = None,
         **options: Any,

@@ -107,7 +107,7 @@ class Conditional:
         return [Scored(tuple(self.candidates[at] for at in each), score) for each, score in found]
 
     def _gather(self) -> LabelledEvents:
-        codes = np.hstack([block.codes([*self.view.system]) for block in self.view.blocks()])
+        codes = self.view.codes()
         valencies, first = [*map(len, self.view.system.values())], len(self.candidates)
         label, _ = rank_states(codes[first:], valencies[first:], codes.shape[1])
         return LabelledEvents(codes[:first], valencies[:first], label)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,17 +51,22 @@ def _best(parents: list[Tuple], scores: Scores, width: int) -> list[tuple[float,
     return sorted(best.values())[:width]
 
 
+def entropy_terms(events: int) -> tuple[NDArray[np.int64], float]:
+    """n ln n for every count up to `events`, in fixed point so that sums are exact; and its unit."""
+    counts = np.arange(events + 1.0)
+    terms = counts * np.log(np.maximum(counts, 1))
+    unit = 2.0 ** (61 - math.ceil(math.log2(terms[-1] + 1)))
+    return np.rint(terms * unit).astype(np.int64), unit
+
+
 class LabelledEvents:
     """Candidates and a label, all in memory."""
 
     def __init__(self, codes: Codes, valencies: Sequence[int], label: NDArray[np.int64]) -> None:
         self._codes, self._valencies, self._label = codes, valencies, label
-        self._rows = np.ascontiguousarray(codes.T)
+        self._rows: NDArray[Any] = np.ascontiguousarray(codes.T)
         self._lanes = starts_of(valencies).astype(np.uint32)
-        counts = np.arange(len(label) + 1.0)
-        terms = counts * np.log(np.maximum(counts, 1))
-        self._unit = 2.0 ** (61 - math.ceil(math.log2(terms[-1] + 1)))
-        self._terms = np.rint(terms * self._unit).astype(np.int64)
+        self._terms, self._unit = entropy_terms(len(label))
 
     def extend(self, parent: Tuple) -> Scores:
         """The label entropy of the tuple with each candidate added."""

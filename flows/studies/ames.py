@@ -119,8 +119,7 @@ def _sample(folder: Path) -> Figures:
         },
     )
     [best] = train.aligned_tuples(joint.columns, top=1, max_tuple_volume=1460, shuffles=1)
-    name = "highest content alignment among tuples of up to 1460 states"
-    yield Figure(name, 2316.3, best.score, "shuffle")
+    yield Figure("the highest of these, beside our search's", 2316.3, best.score, "shuffle")
 
 
 def _prices(folder: Path) -> Figures:

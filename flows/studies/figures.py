@@ -61,11 +61,10 @@ def least_label_entropies(
     The candidates are the model's variables if there are any, or else all columns but `without`.
     """
     variables = table.fud.defined or [name for name in table.columns if name not in without.split()]
-    among = "induced variables" if table.fud else "columns"
-    among += f" other than {listed(without)}" if without else ""
+    induced, barring = "induced " * bool(table.fud), f" without {listed(without)}" * bool(without)
     for size, figure in published.items():
         [best] = table.conditional_tuples(label, variables, max_size=size, beam_width=width, top=1)
-        name = f"least entropy of {label} given {size} of the {among}"
+        name = f"{label} entropy, best {induced}{size}-tuple{barring}"
         yield Figure(name, figure, best.score, "induced" if table.fud else "exact")
 
 

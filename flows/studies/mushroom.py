@@ -47,7 +47,7 @@ def with_rules(table: Table) -> Table:
 
 
 def _sample(folder: Path) -> Figures:
-    table = Table.read(read(folder), as_is=True, label="edible")
+    table = Table.read(read(folder), as_is=True)
     volume = table.volume(table.columns)
     yield Figure("events", 8124, len(table))
     yield Figure("volume", 243_799_621_632_000, volume)
@@ -67,8 +67,7 @@ def _sample(folder: Path) -> Figures:
         },
     )
     [best] = table.aligned_tuples(top=1, max_tuple_volume=900, shuffles=1)
-    name = "highest content alignment among tuples of up to 900 states"
-    yield Figure(name, 16513.4, best.score, "shuffle")
+    yield Figure("the highest of these, beside our search's", 20898.8, best.score, "shuffle")
 
 
 def _edibility(folder: Path) -> Figures:
