@@ -8,14 +8,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from alignflow.encoding import Encoding
 from alignflow.errors import InputError
 from alignflow.model.conversions import nullable_fud, reduced_decomposition
 from alignflow.model.decomposition import Decomposition, Node
 from alignflow.model.fud import Fud
-from alignflow.model.readout import Readout
+
+if TYPE_CHECKING:
+    from alignflow.model.readout import Readout
 
 
 @dataclass(frozen=True, eq=False, repr=False)
