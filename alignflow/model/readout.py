@@ -179,7 +179,7 @@ class Readout:
         """Add up the terms, given `codes`. The shape is (events, outputs)."""
         roots, tested, children, passes, leaves = self.forest
         scores = np.tile(self.base, (variables.shape[1], 1))
-        add_rows(variables(self.sizes), self.weights, scores)
+        add_rows(variables, starts_of(self.sizes), self.weights, scores)
         if len(roots):
             starts = starts_of(self.sizes[tested])
             add_leaves(variables, roots, tested, children, starts, passes, leaves, scores)
