@@ -5,6 +5,7 @@ The history is read once, for counts that add across shards. Shuffles need only 
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial, reduce
@@ -90,13 +91,20 @@ class Summation:
 
     def to_arrow(self) -> pa.Table:
         import pyarrow as pa
+        import pyarrow.json as pa_json
 
         numbered = all(isinstance(node.fud, int) for node in self.nodes)
         ids = pa.int64() if numbered else pa.string()
         types = {"fud": ids, "parent": ids, "state": pa.string(), "columns": pa.list_(pa.string())}
         types |= dict.fromkeys(("events", "unseen"), pa.int64())
         types |= dict.fromkeys(("alignment", "density"), pa.float64())
-        return pa.Table.from_pylist([vars(node) for node in self.nodes], pa.schema(types))
+        # Given Python objects, Arrow would import pandas, which takes longer than a small job.
+        lines = "".join(f"{json.dumps(vars(node))}\n" for node in self.nodes).encode() or b"\n"
+        return pa_json.read_json(
+            pa.BufferReader(lines),
+            pa_json.ReadOptions(use_threads=False, block_size=len(lines)),
+            pa_json.ParseOptions(explicit_schema=pa.schema(types)),
+        )
 
 
 class _Tally(NamedTuple):
