@@ -9,10 +9,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from alignflow.cluster import Cluster as Cluster
     from alignflow.errors import AlignflowError as AlignflowError
+    from alignflow.images.paths import draw as draw
+    from alignflow.images.query import query as query
     from alignflow.measures.histogram import Histogram as Histogram
     from alignflow.model import Fud as Fud
     from alignflow.model import Model as Model
     from alignflow.model import Transform as Transform
+    from alignflow.pipeline.entropy_tree import entropy_tree as entropy_tree
+    from alignflow.pipeline.evaluation import evaluate as evaluate
     from alignflow.pipeline.induce import induce as induce
     from alignflow.pipeline.result import Result as Result
     from alignflow.pipeline.summation import score as score
@@ -30,9 +34,13 @@ _PUBLIC = {
     "Result": "pipeline.result:Result",
     "Table": "pipeline.table:Table",
     "Transform": "model:Transform",
+    "draw": "images.paths:draw",
+    "entropy_tree": "pipeline.entropy_tree:entropy_tree",
+    "evaluate": "pipeline.evaluation:evaluate",
     "export": "storage.model_file:export_model",
     "induce": "pipeline.induce:induce",
     "load": "storage.model_file:load_model",
+    "query": "images.query:query",
     "save": "storage.model_file:save_model",
     "score": "pipeline.summation:score",
 }

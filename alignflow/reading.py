@@ -1,6 +1,7 @@
 """What a user can say about how data is read and encoded."""
 
 import codecs
+import re
 from dataclasses import dataclass
 
 from alignflow.errors import InputError
@@ -8,6 +9,7 @@ from alignflow.errors import InputError
 MAX_COLUMNS = 100_000
 MAX_VALUES = 65_535
 MAX_BUCKETS = 1_000
+MAX_COPIES = 1_000
 COLUMN_TYPES = ("number", "date", "text", "category")
 
 
@@ -30,6 +32,14 @@ class Reading:
     labels: str | None = None
     """A file with one label for each event."""
     pixel_values: int | None = None
+    cells: int | None = None
+    """Average each image down to this many pixels a side, starting `margin` pixels in."""
+    margin: int = 0
+    region: str | None = None
+    """Cut one window of `HEIGHTxWIDTH` from each image, at a random place."""
+    augment: int = 0
+    """Follow the images with this many distorted copies of each."""
+    image_seed: int = 17
     encoding: str = "utf-8"
     delimiter: str | None = None
     header: bool | None = None
@@ -42,6 +52,14 @@ class Reading:
         _check_range("--buckets", self.buckets, 2, MAX_BUCKETS)
         _check_range("--every", self.every, 1)
         _check_range("--pixel-values", self.pixel_values, 2, 256)
+        _check_range("--cells", self.cells, 1)
+        _check_range("--margin", self.margin, 0)
+        _check_range("--augment", self.augment, 0, MAX_COPIES)
+        _check_range("--image-seed", self.image_seed, 0)
+        if self.margin and not self.cells:
+            raise InputError("--margin says where the averaged cells start. Add --cells.")
+        if self.region is not None and not self.region_shape:
+            raise InputError(f"--region takes HEIGHTxWIDTH, such as 10x10, not {self.region!r}.")
         _check_range("--skip-rows", self.skip_rows, 0)
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
@@ -64,6 +82,11 @@ class Reading:
     def label_column(self) -> str | None:
         """The label's name in the history, whether it is a column or comes from `labels`."""
         return self.label or ("label" if self.labels is not None else None)
+
+    @property
+    def region_shape(self) -> tuple[int, int] | None:
+        sides = re.fullmatch("([1-9][0-9]{0,8})x([1-9][0-9]{0,8})", str(self.region))
+        return (int(sides[1]), int(sides[2])) if sides else None
 
     @property
     def declared(self) -> dict[str, str]:

@@ -23,7 +23,7 @@ from alignflow.storage import files
 if TYPE_CHECKING:
     from prefect.schedules import Schedule
 
-_PATHS = ("data", "out", "labels", "test")
+_PATHS = ("data", "out", "labels", "test", "region_model")
 _HINTS = {"keep": " To limit the number of versions, use keep_versions."}
 
 
@@ -107,7 +107,12 @@ def _key_types() -> dict[str, Any]:
     types = {key: hints[key] for key in Settings.keys()} | get_type_hints(JobFile)  # noqa: SIM118
     del types["settings"], types["overwrite"]  # A job overwrites nothing.
     types |= {key: str | list[str] for key, kind in types.items() if kind == tuple[str, ...]}
-    return types | {"classic": str | list[int], "test": str}
+    return types | {
+        "classic": str | list[int],
+        "test": str,
+        "region_model": str,
+        "offsets": list[int],
+    }
 
 
 def _checked(document: dict[str, Any]) -> dict[str, Any]:

@@ -38,6 +38,17 @@ _OPTIONS = together(
     click.option("--every", default=1, metavar="N", help="Take every Nth row, from the first."),
     click.option("--labels", metavar="FILE", help="A file with one label for each event."),
     click.option("--pixel-values", type=int, metavar="N", help="Values of a pixel. [default: 2]"),
+    click.option("--cells", type=int, metavar="N", help="Average each image down to N x N pixels."),
+    click.option("--margin", default=0, metavar="N", help="Start the cells N pixels in."),
+    click.option("--region", metavar="HxW", help="Cut one random window from each image."),
+    click.option("--augment", default=0, metavar="N", help="Add N distorted copies of each image."),
+    click.option(
+        "--image-seed",
+        default=Reading.image_seed,
+        metavar="N",
+        show_default=True,
+        help="Seed of the regions and distortions.",
+    ),
     click.option(
         "--encoding",
         default=Reading.encoding,

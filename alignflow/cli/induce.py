@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from alignflow.cli.data import reading_options
-from alignflow.cli.options import cluster_options, json_option, print_json, together
+from alignflow.cli.options import cluster_options, json_option, offsets_option, print_json, together
 from alignflow.cli.progress import show_progress
 from alignflow.pipeline.settings import PRIORITIES
 from alignflow.search.limits import Limits
@@ -36,6 +36,13 @@ _limit_options = together(
     help="Which open slice is searched next.",
 )
 @reading_options
+@click.option(
+    "--region-model",
+    metavar="MODEL",
+    help="Add a second level: search this model's outputs in each window of the images.",
+)
+@offsets_option
+@click.option("--centred", is_flag=True, help="Search only images with ink in the middle pixel.")
 @_limit_options
 @click.option("--classic", metavar="LIST", help="Run the classic search with its eleven limits.")
 @cluster_options

@@ -40,5 +40,21 @@ cluster_options = together(
 )
 
 
+def whole_numbers(_context: object, _option: object, text: str | None) -> tuple[int, ...]:
+    """Read an option's list of numbers, such as 2,6,10."""
+    try:
+        return tuple(map(int, text.split(","))) if text else ()
+    except ValueError:
+        raise click.BadParameter("give whole numbers with commas between them.") from None
+
+
+offsets_option = click.option(
+    "--offsets",
+    metavar="LIST",
+    callback=whole_numbers,
+    help="Rows and columns, from 1, where the windows start. [default: about five, evenly spread]",
+)
+
+
 def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2, allow_nan=False))

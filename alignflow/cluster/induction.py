@@ -142,12 +142,13 @@ class Induction:
 
 def _footprint(search: Search) -> tuple[int, int, int]:
     """Bytes of an event's codes, the most that the search makes of it, and its tiles of lanes."""
-    limits, valencies = search.limits, search.valencies
-    codes = len(valencies) * (2 if valencies.max() >= 256 else 1)
+    limits, valencies = search.limits, search.searched_valencies
+    codes = len(search.valencies) * (2 if search.valencies.max() >= 256 else 1)
+    lifted = len(valencies) + int(np.count_nonzero(valencies > 256)) if search.level else 0
     blocks = sum(range(2, limits.max_blocks + 1)) * limits.partitions_per_size
     derived = limits.max_layers * limits.tuples_per_layer * blocks
     usable = valencies[2 * valencies <= limits.max_tuple_volume]
     lanes = int(np.where(usable == 2, 1, usable).sum()) + 4 * derived
     tiles = -(-lanes // TILE)
     # Derived codes and lanes are copied as they grow.
-    return codes, codes + 2 * (derived + tiles * TILE // 8) + 8, tiles
+    return codes, codes + lifted + 2 * (derived + tiles * TILE // 8) + 8, tiles

@@ -136,8 +136,7 @@ class Part(_Follower):
             self._events, self._scratch = list(self._blocks()), self._new_scratch()
 
         def catch_up(salt: int, value: Any) -> Events:
-            search = self._search
-            events = Events(search.substrate(value), search.valencies, salt) if afresh else value
+            events: Events = self._search.events(value, salt) if afresh else value
             for call in calls:
                 call(events)
             return events

@@ -38,11 +38,14 @@ class RemoteSlice(ABC):
 
     counts: NDArray[np.int64]
     shuffle_counts: NDArray[np.int64]
+    _log: Log
+    _all_valencies: NDArray[np.int64]
+    _paired: NDArray[np.bool_]
 
     def __init__(self, cluster: Cluster, search: Search, wanted: OpenSlice) -> None:
         self.size = wanted.events
         self.copies = search.limits.shuffles
-        self.valencies = search.valencies
+        self.valencies = search.searched_valencies
         self.key = search.key(wanted.path)
         self._cluster, self._search, self._wanted = cluster, search, wanted
         self.reset()
@@ -74,7 +77,14 @@ class RemoteSlice(ABC):
         noise = copy.copy(self)
         noise.reset()
         noise._become_noise(draw)
+        noise._count_level()
         return noise
+
+    def _count_level(self) -> None:
+        """Shuffling keeps the counts of the columns, but not those of a level above them."""
+        if self._search.level:
+            singles = np.arange(len(self.valencies)).reshape(-1, 1)
+            self.counts, self.shuffle_counts = self.tables(singles)[:, :, 0].astype(np.int64)
 
     @abstractmethod
     def tables(self, tuples: Tuples) -> NDArray[np.uint64]: ...
@@ -98,8 +108,8 @@ class SharedSlice(RemoteSlice):
         super().__init__(cluster, search, wanted)
         self._branch = branch
         self._replica = WorkerState(Replica, branch, wanted, None)
-        self.counts = self._ask([attrgetter("counts")] * cluster.workers)[0]
-        self.shuffle_counts = self.counts * self.copies
+        question = attrgetter("counts", "shuffle_counts")
+        self.counts, self.shuffle_counts = self._ask([question] * cluster.workers)[0]
 
     def tables(self, tuples: Tuples) -> NDArray[np.uint64]:
         parts = divide(len(tuples), self._cluster.workers)
@@ -146,9 +156,10 @@ class ShardedSlice(RemoteSlice):
         # Dealt in turn, since a slice of a sorted file lies in neighbouring shards.
         shares = (shards[slot :: len(self._slots)] for slot in self._slots)
         self._sample = self._parts(0, (partial(search.scan, share, wanted) for share in shares))
-        self.counts = self._sum_sample(methodcaller("value_counts"))
+        self.counts = self._column_counts = self._sum_sample(methodcaller("value_counts"))
         self.shuffle_counts = self.counts * self.copies
         self._shuffle = self._shuffled(1, self.key, self.copies)
+        self._count_level()
 
     def tables(self, tuples: Tuples) -> NDArray[np.uint64]:
         sizes = 16 * volumes(tuples, self._all_valencies)
@@ -188,7 +199,8 @@ class ShardedSlice(RemoteSlice):
         ]
 
     def _shuffled(self, side: int, key: int, copies: int) -> list[WorkerState]:
-        shuffle = Shuffle(self._search.names, self.valencies, self.counts, key, copies)
+        search = self._search
+        shuffle = Shuffle(search.names, search.valencies, self._column_counts, key, copies)
         shares = (range(slot, shuffle.blocks, len(self._slots)) for slot in self._slots)
         return self._parts(side, (partial(read_shuffle, shuffle, share) for share in shares))
 

@@ -81,7 +81,7 @@ class Branch:
         search = self.search
         codes, key = search.substrate(self.hold(wanted).codes), search.key(wanted.path)
         resident = _ThreadedSlice(
-            codes, search.names, search.valencies, key, search.limits.shuffles
+            codes, search.names, search.valencies, key, search.limits.shuffles, lift=search.lift
         )
         resident.threads = threads
         return resident

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,12 @@ from alignflow.kernels.columns import Codes
 from alignflow.kernels.gather import gather
 from alignflow.measures.shuffle import shuffle_key
 from alignflow.model import Fud, Transform, induced_name
+from alignflow.model.frames import Level
 from alignflow.model.routing import Indexes, visit
 from alignflow.search.decomposer import Finding, OpenSlice, Path, open_children
 from alignflow.search.fud import FoundFud
 from alignflow.search.limits import Limits
+from alignflow.search.slices import Events, Lift
 from alignflow.storage.history import Shard
 
 
@@ -29,6 +31,17 @@ class Search:
     label_valency: int
     fud_id: int
     """The provisional id of every fud, which no column's name uses."""
+    level: Level | None = None
+    """Variables that are searched in place of the columns."""
+
+    @property
+    def lift(self) -> Lift | None:
+        level = self.level
+        return Lift(partial(level.apply, rows=self._rows), level.valencies) if level else None
+
+    @property
+    def searched_valencies(self) -> NDArray[np.int64]:
+        return (self.level or self).valencies
 
     @cached_property
     def _rows(self) -> dict[str, int]:
@@ -39,6 +52,11 @@ class Search:
 
     def substrate(self, codes: Codes) -> Codes:
         return codes[: len(self.names)]
+
+    def events(self, codes: Codes, salt: int) -> Events:
+        """A block of a sample or of a shuffle, as the search sees it."""
+        searched = self.level.apply(codes, self._rows) if self.level else self.substrate(codes)
+        return Events(searched, self.searched_valencies, salt)
 
     def states(self, fud: Fud, codes: Codes) -> Indexes:
         return visit(fud, codes, self._rows, np.arange(codes.shape[1], dtype=np.uint32)).states
@@ -61,11 +79,16 @@ class Search:
 
     def named(self, found: FoundFud) -> Fud:
         made = [induced_name(self.fud_id, each.layer, each.index) for each in found.transforms]
-        name = (*self.names, *made).__getitem__
-        return Fud(
+        substrate = (self.level or self).names
+        name = (*substrate, *made).__getitem__
+        transforms = [
             Transform.numbered(derived, map(name, each.underlying), each.table, each.valency)
             for derived, each in zip(made, found.transforms, strict=True)
-        )
+        ]
+        if self.level:
+            read = {index for each in found.transforms for index in each.underlying}
+            transforms += self.level.beneath(index for index in read if index < len(substrate))
+        return Fud(transforms)
 
     def finding(self, found: FoundFud, fud: Fud, counts: NDArray[np.int64]) -> Finding:
         children = open_children(counts, self.priority, self.limits.max_fuds)

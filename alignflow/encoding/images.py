@@ -33,6 +33,9 @@ def images_of(table: pa.Table) -> Images:
 
 def write_pixel_values(images: Images, pixels: Pixels, out: NDArray[Any]) -> None:
     """Fill `out`, of shape (pixels, events), a tile at a time so as to transpose in the cache."""
+    if pixels.cells:
+        out[:] = _averaged_values(images, pixels, pixels.cells).reshape(len(images), -1).T
+        return
     flat = images.reshape(len(images), -1)
     step = max(_TILE_BYTES // flat.shape[1], 16)
     for start in range(0, len(flat), step):
@@ -43,3 +46,16 @@ def write_pixel_values(images: Images, pixels: Pixels, out: NDArray[Any]) -> Non
             scaled = tile * np.uint16(pixels.values) // np.uint16(pixels.levels)
             values = np.minimum(scaled, pixels.values - 1).astype(np.uint8)
         out[:, start : start + step] = values.T
+
+
+def _averaged_values(images: Images, pixels: Pixels, cells: int) -> NDArray[np.int64]:
+    height, width = (side // cells for side in images.shape[1:])
+    inner = images[:, pixels.margin :, pixels.margin :][:, : cells * height, : cells * width]
+    # NumPy adds a few strided arrays much faster than it reduces a short axis.
+    bands = np.zeros((len(images), cells, cells * width), np.uint32)
+    sums = np.zeros((len(images), cells, cells), np.int64)
+    for row in range(height):
+        bands += inner[:, row::height]
+    for column in range(width):
+        sums += bands[:, :, column::width]
+    return (sums * pixels.values // (pixels.levels * height * width)).clip(0, pixels.values - 1)

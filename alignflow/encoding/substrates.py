@@ -24,7 +24,8 @@ def random_regions(images: Images, shape: tuple[int, int], seed: int, first: int
         )
     tops = _draws(seed, first, events) % (height - shape[0] + 1)
     lefts = _draws(seed + _SECOND_STREAM, first, events) % (width - shape[1] + 1)
-    return sliding_window_view(images, shape, (1, 2))[np.arange(events), tops, lefts]
+    regions: Images = sliding_window_view(images, shape, (1, 2))[np.arange(events), tops, lefts]
+    return regions
 
 
 def distorted(

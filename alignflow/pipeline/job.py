@@ -23,8 +23,10 @@ from alignflow.errors import AlignflowError, InputError
 from alignflow.kernels.columns import value_counts
 from alignflow.kernels.jit import on_compile
 from alignflow.model import Decomposition, Model
+from alignflow.model.frames import Level
 from alignflow.model.fud import MAX_TABLE
 from alignflow.pipeline.ingest import load_history
+from alignflow.pipeline.levels import centred_root, framed, reading_for
 from alignflow.pipeline.progress import Note, Progress, Step, quiet
 from alignflow.pipeline.result import Result
 from alignflow.pipeline.settings import Settings
@@ -42,7 +44,7 @@ _PROCESS_BYTES = 1 << 30
 _PROCESS_WORKERS = 4
 # A slice this small that has no fud is searched again sooner than its checkpoint is written.
 _CHECKPOINT_EVENTS = 1000
-_TRAINING_ONLY = ("label", "labels", "every", "ignore", "keep", "types")
+_TRAINING_ONLY = ("label", "labels", "every", "augment", "ignore", "keep", "types")
 
 
 class Job:
@@ -52,6 +54,7 @@ class Job:
     """
 
     _history: History
+    _level: Level | None
     _limits: Limits
     _identity: dict[str, Any]
     _model: Model
@@ -109,6 +112,8 @@ class Job:
             if not self._cluster.in_process:  # Workers cannot say that they are compiling.
                 value_counts(np.zeros((1, 1), np.uint8), [1])
             reading = replace(settings.reading, keep=(*settings.reading.keep, *settings.var))
+            if lower := settings.lower:
+                reading = reading_for(lower, reading)
             history = self._load(self._data, "history", reading)
             for name in settings.var:
                 history.encoding.index(name)
@@ -117,7 +122,9 @@ class Job:
             self._history = history
             self._names = tuple(name for name in history.encoding.names if name != label)
             substrate = history.encoding.select(self._names)
-            self._limits = settings.choose_limits(history.events, substrate.valencies)
+            self._level = framed(lower, substrate, settings.offsets) if lower else None
+            valencies = (self._level or substrate).valencies
+            self._limits = settings.choose_limits(history.events, valencies)
             if settings.test is not None:
                 self._test_history = self._load(
                     settings.test, "test", self._test_reading(), substrate
@@ -127,6 +134,7 @@ class Job:
                 "test_data": self._test_history and self._test_history.digest,
                 "label": label,
                 "priority": settings.priority,
+                **settings.image_identity(),
                 **asdict(self._limits),
                 "release": version("alignflow"),
             }
@@ -213,13 +221,17 @@ class Job:
             self._progress(Note(f"Carrying on: {len(known):,} slices are already searched."))
         if history.nbytes > _PROCESS_BYTES and self._cluster.workers >= _PROCESS_WORKERS:
             self._cluster.prefer_processes()
-        decomposer = Decomposer(history.events, self._limits.max_fuds, search.fud_id)
+        most, first_id = self._limits.max_fuds, search.fud_id
+        if self._settings.centred:  # Its root is given, and comes on top of the fuds asked for.
+            known[()] = centred_root(history, search.fud_id)
+            most, first_id = most and most + 1, first_id - 1
+        decomposer = Decomposer(history.events, most, first_id)
 
         def searched(wanted: OpenSlice, finding: Finding | None) -> None:
             worth_saving = finding or wanted.events >= _CHECKPOINT_EVENTS
             if checkpoints and worth_saving and wanted.path not in known:
                 checkpoints.save(wanted.path, finding)
-            self._progress(Step("induce", decomposer.searched, self._limits.max_fuds or None))
+            self._progress(Step("induce", decomposer.searched, most or None))
 
         resident = self._settings.max_resident_events
         Induction(self._cluster, search, history.shards, resident).run(decomposer, known, searched)
@@ -243,7 +255,9 @@ class Job:
             )
         valencies = np.array(encoding.select(self._names).valencies, np.int64)
         fud_id = free_fud_id(encoding.names)
-        search = Search(self._names, valencies, limits, priority, label_valency, fud_id)
+        search = Search(
+            self._names, valencies, limits, priority, label_valency, fud_id, self._level
+        )
         return search, self._history.select([*self._names, label] if label else self._names)
 
     def _why_empty(self) -> str:

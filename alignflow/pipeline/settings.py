@@ -1,14 +1,18 @@
 """The settings of a job, the same for the command line, Python and job files."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 from alignflow.cluster import Cluster
 from alignflow.errors import InputError
 from alignflow.reading import Reading
 from alignflow.search.limits import Limits
+
+if TYPE_CHECKING:
+    from alignflow.model import Model
 
 PRIORITIES = ("size", "label-entropy", "label-modal")
 _LISTS = ("var", "ignore", "keep", "types")
@@ -25,6 +29,11 @@ class Settings:
     """Those given by name. They override `classic`; the rest are chosen from the data."""
     test: Any = None
     """Held-out data to score beside the training data."""
+    region_model: Any = None
+    """A model of regions, whose outputs in each window are searched in place of the pixels."""
+    offsets: Sequence[int] = ()
+    centred: bool = False
+    """Search only the images whose middle pixel has ink."""
 
     # None of these changes the result.
     overwrite: bool = False
@@ -47,6 +56,8 @@ class Settings:
             )
         if both := [name for name in self.var if name in self.reading.ignore]:
             raise InputError(f"{both[0]!r} is given to both --var and --ignore. Choose one.")
+        if self.offsets and self.region_model is None:
+            raise InputError("--offsets places a model of regions. Add --region-model MODEL.")
         for name, least in (("shard_events", 1), ("max_resident_events", 0)):
             if (value := getattr(self, name)) is not None and (
                 type(value) is not int or value < least
@@ -91,11 +102,29 @@ class Settings:
     def identity(self) -> dict[str, Any]:
         """What decides the result besides the content of the data, as plain JSON."""
         decisive = {"var": self.var, "priority": self.priority, "classic": self.classic}
+        decisive |= self.image_identity()
         return {
             name: list(value) if isinstance(value, tuple) else value
             for name, value in {**asdict(self.reading), **decisive, **self.limits}.items()
             if name != "labels"
         }
+
+    def image_identity(self) -> dict[str, Any]:
+        """The part of `identity` that only some models of images have."""
+        found = {
+            "region_model": self.lower and self.lower.fingerprint,
+            "offsets": list(self.offsets),
+            "centred": self.centred,
+        }
+        return {name: value for name, value in found.items() if value}
+
+    @cached_property
+    def lower(self) -> "Model | None":
+        if self.region_model is None:
+            return None
+        from alignflow.pipeline.levels import as_model
+
+        return as_model(self.region_model)
 
 
 def _names(record: type) -> list[str]:

@@ -52,7 +52,7 @@ def _best(parents: list[Tuple], scores: Scores, width: int) -> list[tuple[float,
 
 
 def entropy_terms(events: int) -> tuple[NDArray[np.int64], float]:
-    """n ln n for every count up to `events`, in fixed point so that sums are exact; and its unit."""
+    """n ln n for each count up to `events`, in fixed point for exact sums; and its unit."""
     counts = np.arange(events + 1.0)
     terms = counts * np.log(np.maximum(counts, 1))
     unit = 2.0 ** (61 - math.ceil(math.log2(terms[-1] + 1)))

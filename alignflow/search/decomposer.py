@@ -138,8 +138,12 @@ def free_fud_id(names: tuple[str, ...]) -> int:
 
 
 def _renumbered(fud: Fud, fud_id: int) -> Fud:
-    names = {name: f"<<{fud_id},{name.partition(',')[2]}" for name in fud.defined}
+    """Rename the fud's own variables. Those of a level beneath it keep their names."""
+    own = fud.derived[0].partition(",")[0] + ","
+    names = {n: f"<<{fud_id},{n.removeprefix(own)}" for n in fud.defined if n.startswith(own)}
     return Fud(
         replace(t, name=names[t.name], underlying=tuple(names.get(u, u) for u in t.underlying))
+        if t.name in names
+        else t
         for t in fud
     )

@@ -3,7 +3,8 @@
 import copy
 import threading
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeVar
+from functools import partial
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -68,6 +69,16 @@ class Slice(Protocol):
         """A slice with the same shuffle whose sample is one more shuffle, keyed by `noise_key`."""
 
 
+class Lift(NamedTuple):
+    """Makes a substrate from the columns, event by event.
+
+    It comes after shuffling, so that any dependence which it creates is in the shuffle too.
+    """
+
+    apply: Callable[[Codes], Codes]
+    valencies: NDArray[np.int64]
+
+
 def noise_key(key: int, draw: int) -> int:
     return shuffle_key(key, [draw], "noise")
 
@@ -115,7 +126,8 @@ class Events:
 class ResidentSlice:
     """A slice in one worker's memory. To spread its work over threads, override `share`.
 
-    `shuffle` stands in for the drawn shuffle, for a caller that must fix it.
+    `shuffle` stands in for the drawn shuffle, for a caller that must fix it. With `lift`, the
+    substrate is what that computes from the codes and from their shuffle.
     """
 
     def __init__(
@@ -126,6 +138,8 @@ class ResidentSlice:
         key: int,
         copies: int,
         shuffle: Codes | None = None,
+        *,
+        lift: Lift | None = None,
     ) -> None:
         self.size: int = codes.shape[1]
         self.copies = copies
@@ -133,8 +147,12 @@ class ResidentSlice:
         self.counts = value_counts(codes, valencies)
         self.shuffle_counts = self.counts * copies
         self.key = key
-        self._names = names
+        self._shuffles = partial(Shuffle, names, self.valencies, self.counts)
         self._shuffle = self._draw(key, copies) if shuffle is None else shuffle
+        self._lift = lift
+        if lift:
+            self.valencies, self._shuffle = lift.valencies, lift.apply(self._shuffle)
+            self.shuffle_counts = value_counts(self._shuffle, self.valencies)
         self._fill(codes)
 
     def derive(self, transforms: Transforms) -> None:
@@ -170,9 +188,12 @@ class ResidentSlice:
         return noise
 
     def _draw(self, key: int, copies: int) -> Codes:
-        return Shuffle(self._names, self.valencies, self.counts, key, copies).codes()
+        return self._shuffles(key, copies).codes()
 
     def _fill(self, codes: Codes) -> None:
+        if self._lift:
+            codes = self._lift.apply(codes)
+            self.counts = value_counts(codes, self.valencies)
         self._sides = Events(codes, self.valencies, 0), Events(self._shuffle, self.valencies, 1)
 
     def _cost(self, passes: int) -> float:

@@ -16,7 +16,8 @@ from alignflow.storage import files
 from alignflow.storage.readers.arrays import IDX_TYPES, open_array_file
 from alignflow.storage.readers.delimited import open_delimited
 from alignflow.storage.readers.frames import open_frame
-from alignflow.storage.readers.listing import PARQUET, WORKBOOKS, DataFile, list_files
+from alignflow.storage.readers.listing import PARQUET, PICTURES, WORKBOOKS, DataFile, list_files
+from alignflow.storage.readers.pictures import open_pictures, resampled
 from alignflow.storage.readers.source import Piece, Source, open_data, suffixes
 
 __all__ = ["Piece", "Source", "list_files", "open_source"]
@@ -25,18 +26,25 @@ __all__ = ["Piece", "Source", "list_files", "open_source"]
 def open_source(data: Any, reading: Reading, *, split: bool = True) -> Source:
     """Find the columns of some data. Without `split`, each text file is one piece."""
     if isinstance(data, str | os.PathLike):
-        parts = [_open_partition(file, reading, split) for file in list_files(data)]
-        source = _concatenated(files.redact(data), parts)
+        source = _open_files(files.redact(data), list_files(data), reading, split)
     else:
         source = open_frame(data, reading)
-    if reading.labels is None and reading.every == 1:
-        return source
-    label, labels = str(reading.label_column), None
     if reading.labels is not None:
-        labels = _read_labels(reading.labels, reading)
-    piece = partial(_read_in_order, source, reading, labels)
-    columns = source.columns if labels is None else (label, *source.columns)
-    return replace(source, columns=columns, pieces=(piece,), nbytes=source.nbytes // reading.every)
+        piece = partial(_labelled, source, reading, _read_labels(reading.labels, reading))
+        columns = str(reading.label_column), *source.columns
+        source = replace(source, columns=columns, pieces=(piece,))
+    if reading.region or reading.augment:
+        source = resampled(source, reading)
+    if reading.every > 1:
+        piece = partial(_thinned, source, reading.every)
+        source = replace(source, pieces=(piece,), nbytes=source.nbytes // reading.every)
+    return source
+
+
+def _open_files(name: str, found: Sequence[DataFile], reading: Reading, split: bool) -> Source:
+    if all(suffixes(file.url)[0] in PICTURES for file in found):
+        return open_pictures(name, [file.url for file in found], reading)
+    return _concatenated(name, [_open_partition(file, reading, split) for file in found])
 
 
 def _open_file(file: DataFile, reading: Reading, split: bool) -> Source:
@@ -111,23 +119,25 @@ def _read_labels(url: str, reading: Reading) -> pa.Table:
     )
 
 
-def _read_in_order(
-    source: Source, reading: Reading, labels: pa.Table | None, columns: Sequence[str]
+def _thinned(source: Source, every: int, columns: Sequence[str]) -> Iterator[pa.Table]:
+    position = 0
+    for batch in (batch for piece in source.pieces for batch in piece(columns)):
+        yield batch.take(to_arrow(np.arange(-position % every, batch.num_rows, every)))
+        position += batch.num_rows
+
+
+def _labelled(
+    source: Source, reading: Reading, labels: pa.Table, columns: Sequence[str]
 ) -> Iterator[pa.Table]:
-    """Add the labels and thin the rows, both of which go by a row's position in the whole."""
-    own = [name for name in columns if name in source.columns] or source.columns[:1]
+    added = None if labels is None else reading.label_column
+    own = [name for name in columns if name != added] or source.columns[:1]
     position = 0
     for batch in (batch for piece in source.pieces for batch in piece(own)):
         start, position = position, position + batch.num_rows
-        if labels is not None:
-            if position > labels.num_rows:
-                continue
+        if position <= labels.num_rows:
             batch = batch.append_column(str(reading.label_column), labels[0][start:position])
-        if reading.every > 1:
-            rows = np.arange(-start % reading.every, batch.num_rows, reading.every)
-            batch = batch.take(to_arrow(rows))
-        yield batch.select(columns)
-    if labels is not None and position != labels.num_rows:
+            yield batch.select(columns)
+    if position != labels.num_rows:
         raise InputError(
             f"{source.name} has {position:,} events, but {files.redact(str(reading.labels))} has "
             f"{labels.num_rows:,} labels. Check that the two belong together."

@@ -8,9 +8,11 @@ from urllib.parse import unquote
 from alignflow.errors import InputError
 from alignflow.storage import files
 from alignflow.storage.readers.source import suffixes
+from alignflow.storage.zarr_history import ARRAY_NAME
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".parq", ".pq")
+PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".pgm", ".ppm", ".webp")
 _DATA = (".csv", ".tsv", ".tab", ".npy", ".idx", *PARQUET, *WORKBOOKS)
 
 
@@ -29,6 +31,8 @@ def list_files(data: files.Location) -> list[DataFile]:
     system, path = files.locate(url)
     with files.storage_errors(url, "list"):
         info = system.info(path) if files.exists(url) else None
+        if info and info["type"] == "other":
+            raise InputError(f"{files.redact(data)} is a pipe or a device. Save it as a file.")
         if info and info["type"] != "directory":
             return [DataFile(url, info["size"] or 0)]
         if info:
@@ -42,8 +46,16 @@ def list_files(data: files.Location) -> list[DataFile]:
         if entry["type"] != "directory"
     }
     names = [name for name in inside if not re.search(r"/([._]|~\$)[^/=]*(/|$)", name)]
-    if info:  # A folder may hold notes beside its data.
-        names = [name for name in names if suffixes(name)[0] in _DATA] or names
+    if any(ARRAY_NAME.fullmatch(name.split("/")[1]) for name in inside):
+        raise InputError(
+            f"{files.redact(data)} is a history with a missing or damaged manifest, perhaps from "
+            "an ingest that did not finish. Ingest the data again."
+        )
+    if info:  # A folder may hold notes and plots beside its tables, or lists beside its pictures.
+        tables, pictures = (
+            [name for name in names if suffixes(name)[0] in kind] for kind in (_DATA, PICTURES)
+        )
+        names = (pictures if len(pictures) > 20 * len(tables) else tables) or names
     if not names:
         problem = "the folder holds no data files" if info else "no such file"
         raise InputError(f"{files.redact(data)}: {problem}. Check the path.")

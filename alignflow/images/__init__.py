@@ -1,0 +1,1 @@
+"""Pictures of models of images, and of the route that one image takes."""
