@@ -18,7 +18,7 @@ def key(*words: str) -> str:
 
 def escape(text: str) -> str:
     """Make text, such as a column's name, show in Markdown as it is."""
-    return re.sub(r"[^\w ,.%-]|_", lambda match: f"&#{ord(match[0])};", text)
+    return re.sub(r"[^\w ,.%'-]|_", lambda match: f"&#{ord(match[0])};", text)
 
 
 def markdown(name: str, text: str) -> None:
@@ -31,4 +31,4 @@ def table(name: str, rows: Iterable[Mapping[str, Any]], description: str) -> Non
     if len(shown) > _MOST_ROWS:
         description += f" (first {_MOST_ROWS} rows)"
     plain = json.loads(json.dumps(shown[:_MOST_ROWS], default=lambda number: number.item()))
-    create_table_artifact(plain, key=key(name), description=escape(description))
+    create_table_artifact(plain, key=key(name), description=description)

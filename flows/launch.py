@@ -10,7 +10,7 @@ import numpy as np
 
 from alignflow.errors import InputError, StorageError
 from alignflow.flows.job_file import read_job
-from alignflow.flows.session import configured_server, prefect_session, quiet_console
+from alignflow.flows.session import configured_server, prefect_session
 from alignflow.pipeline.ingest import ingest
 from alignflow.pipeline.progress import Note, Progress, Step, quiet
 from alignflow.pipeline.result import Result
@@ -50,11 +50,13 @@ def serve_job(path: files.Location, progress: Progress = quiet) -> dict[str, Any
     server = files.redact(configured_server() or "a temporary server")
     with prefect_session(scheduling=True):
         from prefect import serve
+        from prefect.deployments.runner import RunnerDeployment
         from prefect.types.entrypoint import EntrypointType
 
         from alignflow.flows.rerun import rerun
 
-        deployment = rerun.to_deployment(
+        deployment = RunnerDeployment.from_flow(
+            rerun,
             job.name,
             schedule=timetable,
             paused=False,
@@ -95,7 +97,7 @@ def _store_digits(folder: Path) -> tuple[str, str]:
 @contextmanager
 def _session(progress: Progress) -> Iterator[None]:
     progress(Step("start Prefect"))
-    with prefect_session(), quiet_console():
+    with prefect_session():
         from alignflow.flows.stages import listening
 
         with listening(progress):

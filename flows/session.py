@@ -6,8 +6,7 @@ import secrets
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager
 
 from alignflow.errors import ClusterError
 from alignflow.storage.files import redact
@@ -22,36 +21,44 @@ def configured_server() -> str | None:
 
 @contextmanager
 def prefect_session(*, scheduling: bool = False) -> Iterator[None]:
-    """Make a server available to the flows called inside. Import Prefect only inside, too.
+    """Make a server available to the flows called inside.
 
-    A temporary server turns schedules into runs only with `scheduling`.
+    Their logs go to the server alone, and the caller reports what it needs to. With `scheduling`
+    the console is the log, and a temporary server also turns schedules into runs.
     """
-    if url := configured_server():
-        _check_server(url)
-        yield
-        return
+    import httpx
 
-    from prefect.events.worker import EventsWorker
-    from prefect.settings import temporary_settings
-
-    with _temporary_server(scheduling) as settings, temporary_settings(settings):
+    with ExitStack() as stack:
+        if not scheduling:
+            stack.enter_context(_quiet_console())
+        if url := configured_server():
+            _check_server(url)
+        else:
+            url = stack.enter_context(_temporary_server(scheduling))
         try:
             yield
-        finally:
-            EventsWorker.drain_all()  # It would keep calling a server that has gone.
+        except httpx.HTTPError as error:
+            raise ClusterError(
+                f"The Prefect server at {redact(url)} failed ({type(error).__name__}). "
+                "Once it is back, the same command carries on."
+            ) from None
 
 
 @contextmanager
-def quiet_console() -> Iterator[None]:
-    """Send Prefect's logs only to its server, for a caller that reports faults by itself."""
-    logger, sink = logging.getLogger("prefect"), logging.NullHandler()
-    propagated, logger.propagate = logger.propagate, False
-    logger.addHandler(sink)
-    try:
+def _quiet_console() -> Iterator[None]:
+    from prefect.logging.configuration import setup_logging
+    from prefect.logging.handlers import PrefectConsoleHandler
+
+    def refuse(record: logging.LogRecord) -> bool:
+        return False
+
+    setup_logging()  # Its handler on the root logger would print Dask's records too.
+    with ExitStack() as stack:
+        for handler in logging.root.handlers:
+            if isinstance(handler, PrefectConsoleHandler):
+                handler.addFilter(refuse)
+                stack.callback(handler.removeFilter, refuse)
         yield
-    finally:
-        logger.propagate = propagated
-        logger.removeHandler(sink)
 
 
 def _check_server(url: str) -> None:
@@ -71,9 +78,9 @@ def _check_server(url: str) -> None:
 
 
 @contextmanager
-def _temporary_server(scheduling: bool) -> Iterator[dict[Any, Any]]:
-    """Run a private server, and give the client settings that lead to it."""
+def _temporary_server(scheduling: bool) -> Iterator[str]:
     from prefect import settings
+    from prefect.events.worker import EventsWorker
 
     password = f"alignflow:{secrets.token_hex()}"  # Loopback is open to the machine's other users.
     env = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
@@ -85,9 +92,15 @@ def _temporary_server(scheduling: bool) -> Iterator[dict[Any, Any]]:
         start_new_session=True,  # After Ctrl-C the flow still has its last state to report.
     ) as server:
         assert server.stdout
-        yield {
-            settings.PREFECT_API_URL: f"http://127.0.0.1:{int(server.stdout.readline())}/api",
+        url = f"http://127.0.0.1:{int(server.stdout.readline())}/api"
+        client = {
+            settings.PREFECT_API_URL: url,
             settings.PREFECT_API_AUTH_STRING: password,
-            settings.PREFECT_API_REQUEST_TIMEOUT: 300,
+            settings.PREFECT_API_REQUEST_TIMEOUT: 300,  # The first request waits for start-up.
             settings.PREFECT_LOGGING_TO_API_ENABLED: False,
         }
+        with settings.temporary_settings(client):
+            try:
+                yield url
+            finally:
+                EventsWorker.drain_all()  # It would keep calling a server that has gone.

@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import TypeVar, cast
+from uuid import UUID
 
 import httpx
 from prefect import get_run_logger, task
@@ -44,7 +45,7 @@ class Stages:
         self.name, self.cluster = name, cluster
         self._delays = [min(delay * 2.0**n, _LONGEST_DELAY) for n in range(retries)]
         self._logger, self._listener = get_run_logger(), _listener.get()
-        self._bar = create_progress_artifact(0, key=artifacts.key(name, "progress"))
+        self._bar = cast(UUID, create_progress_artifact(0, key=artifacts.key(name, "progress")))
         self._updated = 0.0
 
     def run(self, name: str, work: Callable[[], Value]) -> Value:

@@ -18,7 +18,7 @@ from alignflow.storage.versions import Versions, resolve
 @json_option
 def demo(out: str, overwrite: bool, as_json: bool) -> None:
     """Run the whole Prefect flow on a local Dask cluster, on bundled images of digits."""
-    from alignflow.cli.induce import print_result
+    from alignflow.cli.tree import print_tree
     from alignflow.flows.launch import run_demo
 
     with show_progress() as progress:
@@ -26,7 +26,10 @@ def demo(out: str, overwrite: bool, as_json: bool) -> None:
     if as_json:
         print_json(result.to_json())
     else:
-        print_result(result)
+        click.echo("Segments of 8 x 8 images of digits, found without their labels:\n")
+        print_tree(result.summation, test=result.test)
+        click.echo(f"\nThe run is in {result.run}")
+        click.echo("For your own data: alignflow induce data.csv --out my-run")
 
 
 @click.command()

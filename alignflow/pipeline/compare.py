@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields
 from typing import Any
 
 from alignflow.cluster import Cluster
@@ -13,11 +13,13 @@ from alignflow.model import Model
 from alignflow.pipeline.ingest import load_history
 from alignflow.pipeline.settings import Settings
 from alignflow.pipeline.summation import summation
+from alignflow.reading import Reading
 from alignflow.storage import files
 from alignflow.storage.model_file import load_model
 from alignflow.storage.run import SUMMATION, Run
 
 _FILE, _FORMAT, _VERSION = "comparison.json", "alignflow-comparison", 1
+_ROLES = {"label", "ignore", "keep", "types"}  # A model names its own columns and their types.
 _MOST_SHOWN = 10
 _FIGURES = {
     "events": ",",
@@ -49,8 +51,9 @@ class _Side:
 
     def score(self, model: Model, data: Any, cluster: Cluster, scratch: str | None) -> Scores:
         """Score any model as this run scored its own, since scores rise with the shuffles."""
-        reading = Settings.of(**self.record["settings"]).reading
-        reading = replace(reading, label=None, ignore=(), keep=(), types=())
+        options = {field.name for field in fields(Reading)} - _ROLES
+        given = {name: value for name, value in self.record["settings"].items() if name in options}
+        reading = Settings.of(**given).reading
         encoding = model.encoding.select(model.columns)
         history = load_history(data, reading, cluster=cluster, encoding=encoding, scratch=scratch)
         shuffles, seed = self.scores["shuffles"], self.scores["seed"]

@@ -128,7 +128,8 @@ class Rerun:
         previous = self._previous
         if not previous or previous.inputs | {"data": self._inputs["data"]} != self._inputs:
             return True
-        return history_digest != Run(self._versions.run(previous.number)).record()["job"]["data"]
+        record = Run(self._versions.run(previous.number)).record()
+        return bool(record["job"]["data"] != history_digest)
 
 
 def _data_digest(*sources: str | None) -> str:
