@@ -15,10 +15,12 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import fsspec  # noqa: F401  (so that importing it is not timed)
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
+from numcodecs import blosc
 
 from alignflow.cluster import Cluster
 from alignflow.pipeline.ingest import ingest
@@ -65,8 +67,6 @@ def time_pyarrow(path):
 
 
 def time_ingest(path):
-    from numcodecs import blosc
-
     blosc.use_threads = False
     with tempfile.TemporaryDirectory() as folder:
         started = time.process_time()
@@ -85,7 +85,8 @@ def measure_memory(path):
         history = ingest(path, Path(folder, "history"), cluster=cluster)
         seconds = time.perf_counter() - started
         workers = [cluster.result(cluster.submit(peak_megabytes, slot=slot)) for slot in (0, 1)]
-    return f"{history.events:,} events in {seconds:.1f} s; peak MB: client {peak_megabytes()}, workers {workers}"
+    peaks = f"client {peak_megabytes()}, workers {workers}"
+    return f"{history.events:,} events in {seconds:.1f} s; peak MB: {peaks}"
 
 
 def fresh(function, *arguments):

@@ -1,19 +1,22 @@
 """Files by path or fsspec URL: atomic writes, and errors that keep credentials to themselves."""
 
 import errno
+import io
 import json
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 from alignflow.errors import AlignflowError, InputError, StorageError
 
 Location = str | os.PathLike[str]
 
 _READ_AHEAD_BYTES = 1 << 18
+_DOWNLOAD_BYTES = 64 << 20
 _USER_AND_PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
 _QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
 
@@ -82,8 +85,10 @@ def exists(url: Location) -> bool:
 
 def list_names(url: Location) -> list[str]:
     """Return the sorted names in a folder; none if it does not exist."""
-    system, path = locate(url)
     with storage_errors(url, "list"), suppress(FileNotFoundError):
+        if is_local(url) and os.path.isdir(absolute(url)):
+            return sorted(os.listdir(absolute(url)))
+        system, path = locate(url)
         entries = system.ls(path, detail=False)
         return sorted(entry.rstrip("/").rpartition("/")[2] for entry in entries)
     return []
@@ -94,12 +99,18 @@ def open_file(url: Location) -> Iterator[BinaryIO]:
     """Open a file to read its bytes. One that is absent is the user's mistake: an InputError."""
     with _reading(url):
         if is_local(url):
-            file = open(absolute(url), "rb")  # noqa: SIM115
+            file: BinaryIO = open(absolute(url), "rb")  # noqa: SIM115
         else:
             system, path = locate(url)
-            file = system.open(path, "rb", block_size=_READ_AHEAD_BYTES)
+            # Not every web server sends parts of a file, so take a small one whole.
+            whole = path.startswith("http") and (system.size(path) or 0) < _DOWNLOAD_BYTES
+            file = (
+                io.BytesIO(system.cat_file(path))
+                if whole
+                else system.open(path, "rb", block_size=_READ_AHEAD_BYTES)
+            )
         with file:
-            yield cast(BinaryIO, file)
+            yield file
 
 
 def read_bytes(url: Location) -> bytes:
@@ -125,6 +136,14 @@ def write_bytes(url: Location, content: bytes | memoryview, *, durable: bool = T
             system.pipe_file(path, bytes(content))
 
 
+@contextmanager
+def create_file(url: Location) -> Iterator[BinaryIO]:
+    """Write a scratch file piece by piece. A failure may leave part of it."""
+    system, path = locate(url)
+    with storage_errors(url, "write"), system.open(path, "wb") as file:
+        yield file
+
+
 def create_bytes(url: Location, content: bytes) -> bool:
     """Write a file unless it exists, and say whether we did. Of several racers, one wins."""
     with storage_errors(url, "write"):
@@ -143,9 +162,14 @@ def create_bytes(url: Location, content: bytes) -> bool:
 
 def remove(url: Location) -> None:
     """Remove a file, or a folder with all it holds, if it exists."""
-    system, path = locate(url)
     with storage_errors(url, "remove"), suppress(FileNotFoundError):
-        system.rm(path, recursive=True)
+        if not is_local(url):
+            system, path = locate(url)
+            system.rm(path, recursive=True)
+        elif os.path.isdir(absolute(url)):  # Not through fsspec, which would expand a `*`.
+            shutil.rmtree(absolute(url))
+        else:
+            os.unlink(absolute(url))
 
 
 def read_json(url: Location) -> Any:

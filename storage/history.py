@@ -131,9 +131,9 @@ class History:
         variables = [self.encoding.index(name) for name in encoding.names]
         counts, lookups = [self.counts[variable] for variable in variables], {}
         for row, (variable, column) in enumerate(zip(variables, encoding.columns, strict=True)):
-            if (own := self.encoding.columns[variable]) != column:
-                lookups[row] = translation(own, column).astype(encoding.dtype)
-                totals = np.bincount(lookups[row][:-1], counts[row], column.valency)
+            if (lookup := translation(self.encoding.columns[variable], column)) is not None:
+                lookups[row] = lookup.astype(encoding.dtype)
+                totals = np.bincount(lookup[:-1], counts[row], column.valency)
                 counts[row] = totals[: column.valency].astype(np.int64)
         shards = tuple(_View(shard, variables, lookups, encoding.dtype) for shard in self.shards)
         return replace(self, encoding=encoding, shards=shards, counts=tuple(counts))

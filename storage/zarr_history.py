@@ -26,7 +26,7 @@ MANIFEST = "manifest.json"
 MAX_SHARD_BYTES = 1 << 30
 
 # Each attempt writes under a name of its own, so that two at once cannot mix their chunks.
-_ARRAY_NAME = re.compile(r"codes-[0-9a-f]{12}")
+ARRAY_NAME = re.compile(r"codes-[0-9a-f]{12}")
 _BLOSC = {"cname": "lz4", "clevel": 5, "shuffle": "bitshuffle", "blocksize": 0}
 
 
@@ -78,6 +78,7 @@ class Draft:
     url: str
     array: str
     replaces: str | None
+    """The array of the history that is there now."""
 
     def path(self, *names: str) -> str:
         return files.join(self.url, self.array, *names)
@@ -118,20 +119,18 @@ class Draft:
             raise _exists(self.url)
         # Once there is a manifest, no earlier attempt can commit: what they left is litter.
         for name in [self.replaces] if self.replaces else files.list_names(self.url):
-            if name != self.array and _ARRAY_NAME.fullmatch(name):
+            if name != self.array and ARRAY_NAME.fullmatch(name):
                 with suppress(StorageError):
                     files.remove(files.join(self.url, name))
         return _history(self.url, manifest)
 
 
 def is_history(url: files.Location) -> bool:
-    if not files.exists(files.join(url, MANIFEST)):
+    if not files.exists(manifest := files.join(url, MANIFEST)):
         return False
-    return FORMAT.encode() in files.read_bytes(files.join(url, MANIFEST))[:100]
-
-
-def is_unfinished(url: files.Location) -> bool:
-    return any(_ARRAY_NAME.fullmatch(name) for name in files.list_names(url))
+    return FORMAT.encode() in files.read_bytes(manifest)[:100] or any(
+        map(ARRAY_NAME.fullmatch, files.list_names(url))
+    )
 
 
 def open_history(url: files.Location) -> History:
@@ -160,8 +159,8 @@ def drafting(url: files.Location, overwrite: bool) -> Iterator[Draft]:
         yield draft
     except BaseException as error:
         with suppress(StorageError, InputError, OSError):
-            committed = is_history(url) and files.read_json(files.join(url, MANIFEST))["array"]
-            if committed != draft.array:
+            committed = is_history(url)
+            if not committed or _committed_array(url) != draft.array:
                 files.remove(draft.path())
             if not existed and not committed and files.is_local(url):
                 files.remove(files.join(url, "zarr.json"))
@@ -175,18 +174,18 @@ def _array_to_replace(url: str, overwrite: bool) -> str | None:
     if is_history(url):
         if not overwrite:
             raise _exists(url)
-        found = _ARRAY_NAME.search(
-            files.read_bytes(files.join(url, MANIFEST)).decode(errors="replace")
-        )
-        return found[0] if found else "none"
-    names = files.list_names(url)
-    if any(
-        not (_ARRAY_NAME.fullmatch(name) or name.startswith("."))
-        for name in names
-        if name != "zarr.json" or not is_unfinished(url)
-    ):
+        return _committed_array(url)
+    names = {name for name in files.list_names(url) if not name.startswith(".")}
+    litter = set(filter(ARRAY_NAME.fullmatch, names))
+    if names - litter - ({"zarr.json"} if litter else set()):
         raise InputError(f"{files.redact(url)} exists and is not a history. Choose another --out.")
     return None
+
+
+def _committed_array(url: str) -> str:
+    """Find the array's name even in a damaged manifest, which must be replaceable too."""
+    found = ARRAY_NAME.search(files.read_bytes(files.join(url, MANIFEST)).decode(errors="replace"))
+    return found[0] if found else "unknown"
 
 
 def _exists(url: str) -> HistoryExists:

@@ -1,7 +1,7 @@
 """One column of a batch, as its distinct entries and an index, so that each is handled once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -20,6 +20,8 @@ EXACT_INTEGERS = 2**53
 """From here up, a float cannot tell neighbouring integers apart."""
 
 _SAMPLE = 1024
+_WITH_STRAYS = ["<entry>", "<stray>"]
+_FIRST_AND_LAST_SECOND = -62_135_596_800, 253_402_300_799  # Of the years 1 to 9999.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +29,14 @@ class Cells:
     """Cell i holds `entries[index[i]]`, or `entries[i]` if there is no index.
 
     Texts are an Arrow array, null where missing. Numbers and dates (seconds from 1970) are
-    floats, NaN where missing. Entries may repeat, and may be unused.
+    floats, NaN where missing. Entries may repeat, and may be unused. `strays` marks the entries
+    that are NaN because their text was no number or date.
     """
 
     kind: Literal["text", "number", "date"]
     entries: Any
     index: NDArray[Any] | None = None
+    strays: NDArray[np.bool_] | None = None
 
     @classmethod
     def of(cls, name: str, column: pa.Array | pa.ChunkedArray) -> "Cells":
@@ -50,6 +54,8 @@ class Cells:
             missing = np.isnan(self.entries)
             ticks = np.rint(np.where(missing, 0, self.entries) * 1e6).astype(np.int64)
             entries = blank(to_arrow(ticks).view(pa.timestamp("us")), to_arrow(missing))
+        if self.strays is not None:
+            entries = pa.StructArray.from_arrays([entries, to_arrow(self.strays)], _WITH_STRAYS)
         if self.index is None:
             return entries
         return pa.DictionaryArray.from_arrays(to_arrow(self.index), entries, safe=False)
@@ -61,10 +67,19 @@ class Cells:
             return np.broadcast_to(np.int64(1), len(self.entries))
         return count_values(self.index, len(self.entries))
 
-    def holding(self, kind: Literal["text", "number", "date"], entries: Any) -> Self:
+    def count(self, where: NDArray[np.bool_]) -> int:
+        """Count the cells that hold the chosen entries."""
+        return int(np.count_nonzero(where) if self.index is None else self.weights[where].sum())
+
+    def holding(
+        self,
+        kind: Literal["text", "number", "date"],
+        entries: Any,
+        strays: NDArray[np.bool_] | None = None,
+    ) -> Self:
         """Return the same cells with each entry replaced."""
-        cells = type(self)(kind, entries, self.index)
-        if "weights" in vars(self):
+        cells = type(self)(kind, entries, self.index, strays)
+        if "weights" in vars(self):  # They still hold, and cost a pass over the cells.
             vars(cells)["weights"] = self.weights
         return cells
 
@@ -124,12 +139,15 @@ def _cells(array: pa.Array) -> Cells:
     kind = array.type
     if pa.types.is_dictionary(kind):
         return _indexed(array)
+    if pa.types.is_struct(kind) and kind.names == _WITH_STRAYS:
+        return replace(_cells(array.field(0)), strays=to_numpy(array.field(1)))
     if pa.types.is_integer(kind) and (cells := _integers(array)):
         return cells
     if pa.types.is_floating(kind):
         return Cells("number", to_numpy(array.cast(pa.float64()), np.nan))
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return Cells("date", seconds(array, pa.timestamp("us", getattr(kind, "tz", None))))
+        moments = seconds(array, pa.timestamp("us", getattr(kind, "tz", None)))
+        return Cells("date", moments.clip(*_FIRST_AND_LAST_SECOND))
     if pa.types.is_duration(kind):
         return Cells("number", seconds(array, pa.duration("us")))
     texts = array.cast(pa.string())
@@ -153,7 +171,7 @@ def _indexed(array: pa.DictionaryArray) -> Cells:
     inner = Cells("text", entries) if entries.type == pa.string() else _cells(entries)
     if inner.index is not None:
         index = inner.index[index]
-    return Cells(inner.kind, inner.entries, _narrow(index, len(inner.entries)))
+    return replace(inner, index=_narrow(index, len(inner.entries)))
 
 
 def _integers(array: pa.Array) -> Cells | None:

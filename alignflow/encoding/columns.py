@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from alignflow.encoding.spelling import MISSING, OTHER, parse, parse_intervals, spell_intervals
+from alignflow.encoding.spelling import (
+    MISSING,
+    OTHER,
+    QUANTITIES,
+    is_tidy,
+    parse,
+    parse_intervals,
+    pixel_names,
+    spell,
+    spell_intervals,
+)
 from alignflow.errors import InputError
 from alignflow.reading import MAX_VALUES
 
@@ -32,7 +42,7 @@ class Column:
     """A variable of the substrate. A cell's code is the position of its value in `values`.
 
     Cells of the kind `spelling` match letter for letter. The others are tidied first, and may
-    have the values `MISSING` and (text only) `OTHER`. With `edges`, the values are the
+    have the values `MISSING` and `OTHER`. With `edges`, the values are the
     intervals between them, each including its upper edge; dates count seconds from 1970.
     """
 
@@ -52,10 +62,15 @@ class Column:
     @classmethod
     def from_spellings(cls, name: str, values: Sequence[str]) -> Self:
         """Make a column of bare values, recognising the ones that we spell ourselves."""
-        if intervals := parse_intervals([value for value in values if value != MISSING]):
-            kind, edges = intervals
-            return cls(name, tuple(values), kind, edges)
-        return cls(name, tuple(values), "text" if OTHER in values else "spelling")
+        proper = [value for value in values if value not in (MISSING, OTHER)]
+        if intervals := parse_intervals(proper):
+            return cls(name, tuple(values), *intervals)
+        for kind in QUANTITIES:
+            if proper and all(
+                spell(parse(value, kind), kind) == value != "nan" for value in proper
+            ):
+                return cls(name, tuple(values), kind)
+        return cls(name, tuple(values), "text" if all(map(is_tidy, proper)) else "spelling")
 
     @property
     def valency(self) -> int:
@@ -90,10 +105,37 @@ class Decision:
 
 @dataclass(frozen=True)
 class Pixels:
-    """How the bytes of images become values: floor(byte * values / levels)."""
+    """How the bytes of images of `shape` become values: floor(byte * values / levels).
+
+    With `cells`, a pixel is the mean of a block of bytes: there are that many blocks a side,
+    starting `margin` bytes in.
+    """
 
     values: int = 2
     levels: int = 256
+    shape: tuple[int, ...] = ()
+    cells: int | None = None
+    margin: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", tuple(self.shape))
+
+    def names(self, shape: tuple[int, ...]) -> tuple[str, ...]:
+        """The pixels of images of this shape, which must be one that these rules apply to."""
+        size, own = ("x".join(map(str, each)) for each in (shape, self.shape))
+        if own and own != size:
+            raise InputError(
+                f"The model is of {own} images, and these are {size}. Resize them; or, for a "
+                f"model of regions, add --region {own}."
+            )
+        if not self.cells:
+            return pixel_names(*shape)
+        if any(side < self.cells or side % self.cells < self.margin for side in shape):
+            raise InputError(
+                f"{self.cells} cells and a margin of {self.margin} do not fit in images of {size}. "
+                "Lower --cells or --margin."
+            )
+        return pixel_names(self.cells, self.cells)
 
 
 @dataclass(frozen=True)
@@ -137,10 +179,12 @@ class Encoding:
         if name in self:
             return self._positions[name]
         for decision in self.decisions:
-            if decision.column == name:
+            if decision.column == name and decision.action == "ignored":
+                raise InputError(f"Column {name!r} was left out with --ignore.")
+            if decision.column == name and decision.action == "set aside":
                 raise InputError(
-                    f"Column {name!r} was {decision.action} when the data was read "
-                    f"({decision.detail}). Read the data again with --keep {name!r}."
+                    f"Column {name!r} was set aside when the data was read ({decision.detail}). "
+                    f"Read the data again with --keep {name!r}."
                 )
         raise unknown_column(name, self.names)
 
@@ -152,7 +196,7 @@ class Encoding:
         """Tell the decisions, with the columns that share one on one line."""
         shared: dict[tuple[str, str], list[str]] = {}
         for decision in self.decisions:
-            routine = _ROUTINE.get(decision.action) if ";" not in decision.detail else None
+            routine = _ROUTINE.get(decision.action)
             shared.setdefault((decision.action, routine or decision.detail), []).append(
                 decision.column
             )
@@ -172,7 +216,7 @@ class Encoding:
         """Return plain data. Without the decisions, it is just what determines the codes."""
         record: dict[str, Any] = {"columns": [_column_json(column) for column in self.columns]}
         if self.pixels:
-            record["pixels"] = dict(vars(self.pixels))
+            record["pixels"] = {name: value for name, value in vars(self.pixels).items() if value}
         if decisions:
             record["decisions"] = [dict(vars(decision)) for decision in self.decisions]
         return record

@@ -8,13 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from alignflow.encoding import notations
 from alignflow.encoding.cells import Cells, to_numpy, to_texts
 from alignflow.encoding.columns import Codes, Column, Encoding, Pixels, unknown_column
 from alignflow.encoding.counting import look_up
 from alignflow.encoding.images import IMAGES, images_of, write_pixel_values
 from alignflow.encoding.inference import Rule, interpret, refuse_doubt, settle
-from alignflow.encoding.spelling import MISSING, OTHER, pixel_names
+from alignflow.encoding.spelling import MISSING, NO_TEXT, OTHER, QUANTITIES
 from alignflow.errors import InputError
 from alignflow.reading import Reading
 
@@ -44,25 +43,26 @@ def encode_compact(encoding: Encoding, batches: Iterable[pa.Table], events: int)
     return codes
 
 
-def translation(source: Column, target: Column) -> NDArray[Any]:
-    """Return the code under `target` for each code under `source`, and for an unseen value."""
-    if source == target:
-        return np.arange(target.valency + 1)
-    if source.edges and not target.edges and set(source.values).isdisjoint(target.values):
+def translation(source: Column, target: Column) -> NDArray[Any] | None:
+    """Return the code under `target` for each code under `source`, and for an unseen value.
+
+    Return None if the codes need no change.
+    """
+    if source.values == target.values:
+        return None
+    if source.edges and source.edges != target.edges:
         raise _lost_detail(source.name, "bucketed")
-    if source.edges and target.edges and source.edges != target.edges:
-        raise _lost_detail(source.name, "bucketed")
-    if source.kind == "text" and OTHER in source.positions and {*target.values} - {*source.values}:
+    pooled = source.kind == "text" and OTHER in source.positions
+    if pooled and set(target.values) - {MISSING, *source.values}:
         raise _lost_detail(source.name, "pooled")
     cells = Cells("text", to_texts(source.values))
-    if source.edges or (source.kind == "text" and target.kind == "spelling"):
-        codes = _match_texts(target, cells.entries)
-    else:
-        if source.kind in ("number", "date"):
-            cells = _interpreted(source, cells)
-        codes = _codes(target, _interpreted(target, cells))
-    if source.kind != "spelling" and MISSING in source.positions:
-        codes[source.positions[MISSING]] = _missing_code(target)
+    if not source.edges:
+        cells = _interpreted(source, cells) if source.kind in QUANTITIES else cells
+        cells = _interpreted(target, cells)
+    codes = _codes(target, cells)
+    for value, code in ((MISSING, _missing_code(target)), (OTHER, _other_code(target))):
+        if source.kind != "spelling" and value in source.positions:
+            codes[source.positions[value]] = code
     return np.append(codes, target.valency)
 
 
@@ -87,21 +87,24 @@ def _codes(column: Column, cells: Cells) -> NDArray[Any]:
         return _match_texts(column, cells.entries)
     codes = _bucket(column, cells.entries) if column.edges else _match_numbers(column, cells)
     codes[np.isnan(cells.entries)] = _missing_code(column)
+    if cells.strays is not None:
+        codes[cells.strays] = _other_code(column)
     return codes
 
 
 def _missing_code(column: Column) -> int:
-    spellings = ("", MISSING, *notations.NO_TEXT, "NA") if column.kind == "spelling" else (MISSING,)
-    return next(
-        (column.positions[text] for text in spellings if text in column.positions), column.valency
-    )
+    spellings = (*NO_TEXT, "NA") if column.kind == "spelling" else (MISSING,)
+    known = (column.positions[text] for text in spellings if text in column.positions)
+    return next(known, column.valency)
+
+
+def _other_code(column: Column) -> int:
+    pooled = column.kind != "spelling" and OTHER in column.positions
+    return column.positions[OTHER] if pooled else column.valency
 
 
 def _match_texts(column: Column, texts: pa.Array) -> NDArray[Any]:
-    unseen = (
-        column.positions.get(OTHER, column.valency) if column.kind == "text" else column.valency
-    )
-    codes = np.array(to_numpy(pc.index_in(texts, to_texts(column.values)), unseen))
+    codes = np.array(to_numpy(pc.index_in(texts, to_texts(column.values)), _other_code(column)))
     if texts.null_count:
         codes[to_numpy(texts.is_null())] = _missing_code(column)
     return codes
@@ -132,9 +135,9 @@ class _PixelWriter:
 
     def __init__(self, encoding: Encoding, batch: pa.Table) -> None:
         present = set(batch.column_names)
-        names = pixel_names(*images_of(batch).shape[1:]) if IMAGES in present else ()
-        positions = {name: position for position, name in enumerate(names)}
         self._pixels = encoding.pixels or Pixels()
+        names = self._pixels.names(images_of(batch).shape[1:]) if IMAGES in present else ()
+        positions = {name: position for position, name in enumerate(names)}
         self._size = len(names)
         self._columns = {row: c for row, c in enumerate(encoding.columns) if c.name not in present}
         for column in self._columns.values():

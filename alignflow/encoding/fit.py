@@ -10,7 +10,8 @@ from alignflow.encoding.columns import Action, Column, Decision, Encoding, Pixel
 from alignflow.encoding.inference import Rule
 from alignflow.encoding.spelling import MISSING, OTHER, spell, spell_intervals, value_order
 from alignflow.encoding.survey import Profile, Question, Survey, Tally
-from alignflow.encoding.tallies import NumberTally, TextTally
+from alignflow.encoding.tallies import Counts, NumberTally, TextTally
+from alignflow.errors import InputError
 from alignflow.reading import MAX_BUCKETS, Reading
 
 MANY_TEXTS = 32
@@ -18,7 +19,7 @@ RARE_EVENTS, RARE_SHARE = 5, 0.001
 COMMON_SHARE = 0.1
 """A column is of no use if fewer of its cells than this hold a value that is not rare."""
 
-Fitting = Generator[Question, Any, Column]
+Steps = Generator[Question, Any, Column]
 """Yields what it needs counted again, and is sent the tally."""
 
 
@@ -73,18 +74,25 @@ class _Fitter:
 
     @property
     def present(self) -> int:
-        return self.events - self.profile.missing
+        return self.events - self.profile.missing - self.strays
+
+    @property
+    def strays(self) -> int:
+        return 0 if self.rule.kind == "text" else self.profile.evidence.strays
 
     @property
     def is_label(self) -> bool:
         return self.name == self.reading.label_column
 
-    def fit(self) -> Fitting:
+    def fit(self) -> Steps:
         numbers, texts = self.profile.numbers, self.profile.texts or TextTally({}, 0)
         if self.rule.kind == "spelling":
             values = {*texts.counts, *([""] if self.profile.missing else [])}
             return Column(self.name, tuple(sorted(values, key=value_order)))
-        self._report_missing()
+        if self.profile.missing:
+            self._decide("missing", f"{self.profile.missing:,} of {self.events:,} cells")
+        if self.strays:
+            self._pool_strays()
         if self.rule.kind != "text" and numbers:
             column = yield from self._fit_numbers(numbers)
         else:
@@ -94,9 +102,9 @@ class _Fitter:
         return column
 
     def _column(self, values: list[str], edges: tuple[float, ...] = ()) -> Column:
-        """Missing is a text, so it sorts before numbers, and apart from intervals."""
-        missing = [MISSING] if self.profile.missing else []
-        ordered = values + missing if edges else sorted(values + missing, key=value_order)
+        """Intervals keep their own order; other values are sorted."""
+        values = values + [OTHER] * bool(self.strays) + [MISSING] * bool(self.profile.missing)
+        ordered = values if edges else sorted(values, key=value_order)
         return Column(self.name, tuple(ordered), self.rule.kind, edges)
 
     def _decide(self, action: Action, detail: str) -> None:
@@ -107,17 +115,17 @@ class _Fitter:
             self.set_aside = True
             self.decisions = [Decision(self.name, "set aside", reason)]
 
-    def _report_missing(self) -> None:
-        evidence, detail = (
-            self.profile.evidence,
-            f"{self.profile.missing:,} of {self.events:,} cells",
-        )
-        if evidence.strays and self.rule.kind != "text":
-            detail += f"; {evidence.strays:,} of them, such as {evidence.stray!r}, cannot be read as a {self.rule.kind}"
-        if self.profile.missing:
-            self._decide("missing", detail)
+    def _pool_strays(self) -> None:
+        kind, example = self.rule.kind, self.profile.evidence.stray
+        if not self.present:
+            raise InputError(
+                f"Column {self.name!r} has no cell that reads as a {kind}; one holds {example!r}. "
+                "Check --type, --decimal and --date-format."
+            )
+        cells = f"{self.strays:,} of {self.events:,} cells"
+        self._decide("pooled", f"{cells} hold no {kind}, such as {example!r}, and become {OTHER}")
 
-    def _fit_numbers(self, tally: NumberTally) -> Fitting:
+    def _fit_numbers(self, tally: NumberTally) -> Steps:
         buckets = self.reading.buckets
         if not tally.shift and (len(tally.lows) <= buckets or self._is_class_label(tally)):
             return self._column([spell(number, self.rule.kind) for number in tally.lows.tolist()])
@@ -145,7 +153,7 @@ class _Fitter:
             return False
         return tally.lows[0] in (0, 1) and tally.highs[-1] <= min(len(tally.lows), MAX_BUCKETS)
 
-    def _is_identifier(self, tally: NumberTally, bins: Any) -> bool:
+    def _is_identifier(self, tally: NumberTally, bins: Counts) -> bool:
         """Measurements as dense as a row counter would repeat, at some of these ranks."""
         if self.rule.declared or self.rule.kind == "date" or not tally.whole:
             return False
@@ -153,7 +161,7 @@ class _Fitter:
         unrepeated = (tally.counts[bins] == 1).all() and self.present > Reading.buckets
         return bool(unrepeated and (dense or self.name.lower().endswith("id")))
 
-    def _fit_texts(self, tally: TextTally) -> Fitting:
+    def _fit_texts(self, tally: TextTally) -> Steps:
         counts = tally.counts
         if self.is_label or self.reading.declared.get(self.name) == "category":
             return self._column(list(counts))
@@ -169,14 +177,10 @@ class _Fitter:
         pooled = self.present - sum(common.values())
         if not pooled:
             return self._column(list(common))
-        self._decide(
-            "pooled",
-            f"{len(common)} values kept; {pooled:,} cells with rarer ones are {OTHER}{self._why_text()}",
-        )
+        rare = f"{pooled:,} of {self.events:,} cells hold a rare value"
+        self._decide("pooled", f"{rare}, and become {OTHER}{self._why_text()}")
         if pooled > (1 - COMMON_SHARE) * self.present:
-            self._set_aside(
-                f"it looks like an identifier: its values seldom repeat{self._why_text()}"
-            )
+            self._set_aside(f"it looks like an identifier{self._why_text()}")
         return self._column([*common, OTHER])
 
     def _why_text(self) -> str:

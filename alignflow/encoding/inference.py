@@ -10,6 +10,7 @@ from typing import Literal, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from alignflow.encoding import notations
 from alignflow.encoding.cells import Cells, Numbers, blank, to_arrow, to_numpy
@@ -17,8 +18,10 @@ from alignflow.encoding.notations import COMMA, DATES, MONTH_FIRST, NUMBERS, POI
 from alignflow.errors import InputError
 from alignflow.reading import Reading
 
+Mask = NDArray[np.bool_]
+
 STRAY_SHARE = 0.02
-"""A column of numbers or dates may have this share of other cells, which count as missing."""
+"""A column of numbers or dates may have one other cell, or this share of them."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ class Evidence:
     def narrow(self, rule: Rule) -> Rule:
         """Keep those of a rule's notations that are still possible, all of one kind."""
         viable = tuple(name for name in rule.notations if name in self.viable and name != TEXT)
-        few_strays = self.strays <= STRAY_SHARE * (self.quantities + self.strays)
+        few_strays = self.strays <= max(1, STRAY_SHARE * (self.quantities + self.strays))
         likely = viable and self.quantities and few_strays and len(self.units) <= 1
         if TEXT in rule.notations and not likely:
             return replace(rule, notations=(TEXT,))
@@ -86,23 +89,24 @@ def interpret(cells: Cells, rule: Rule) -> tuple[Cells, Evidence]:
         return cells, Evidence(everything, everything)
     if cells.kind != "text":
         if own := frozenset(name for name in everything if _kind_of(name) == cells.kind):
-            present = int(cells.weights.sum(where=~np.isnan(cells.entries)))
+            present = cells.count(~np.isnan(cells.entries))
             possible = own if present else everything
             return cells, Evidence(possible, possible, present)
         cells = cells.spelled()
     if rule.notations == (TEXT,):
         return _tidied(cells), Evidence(everything, everything)
-    readings, evidence = _read_quantities(cells, rule)
+    readings, strays, evidence = _read_quantities(cells, rule)
     if not evidence.quantities and not evidence.strays:
         all_missing = _tidied(cells).entries.null_count == len(cells.entries)
         agreeing = everything if all_missing else everything - {TEXT}
-        return _missing(cells), replace(evidence, agreeing=agreeing)
+        return _unread(cells, None), replace(evidence, agreeing=agreeing)
     best = next(iter(evidence.narrow(rule).notations), None)
     if best == TEXT:
         return _tidied(cells), replace(evidence, agreeing=frozenset([TEXT]))
     if best is None or best not in readings:
-        return _missing(cells), evidence
-    return cells.holding(_kind_of(best), readings[best]), _compared(cells, readings, best, evidence)
+        return _unread(cells, strays), evidence
+    read = cells.holding(_kind_of(best), readings[best], strays)
+    return read, _compared(cells, readings, best, evidence)
 
 
 def settle(rules: Mapping[str, Rule], evidence: Mapping[str, Evidence]) -> dict[str, Rule]:
@@ -129,9 +133,17 @@ def is_settled(rule: Rule, evidence: Evidence) -> bool:
     return not rule.notations or rule.notations[0] in evidence.agreeing
 
 
-def refuse_doubt(name: str, rule: Rule, evidence: Evidence) -> None:
-    """Raise an InputError if a settled column could mean two things."""
-    if evidence.doubt is None or evidence.agreeing.issuperset(rule.notations):
+def in_doubt(rule: Rule, evidence: Evidence) -> bool:
+    """Say whether a settled column could mean two things."""
+    return evidence.doubt is not None and not evidence.agreeing.issuperset(rule.notations)
+
+
+def refuse_doubt(name: str, rule: Rule, evidence: Evidence, semicolons: bool = False) -> None:
+    """Raise an InputError for a column in doubt.
+
+    A point is read as programs mean it, except among the `semicolons` that go with decimal commas.
+    """
+    if not evidence.doubt or not in_doubt(rule, evidence):
         return
     if MONTH_FIRST in rule.notations:
         mark = "/" if "/" in evidence.doubt else "-"
@@ -139,10 +151,10 @@ def refuse_doubt(name: str, rule: Rule, evidence: Evidence) -> None:
             f"Column {name!r} has dates such as {evidence.doubt!r}, where the day or the month "
             f"may come first. Say which, for example with --date-format %d{mark}%m{mark}%Y."
         )
-    if "," in evidence.doubt:  # A point alone is read as programs mean it.
+    if "," in evidence.doubt or semicolons:
         raise InputError(
-            f"Column {name!r} has numbers such as {evidence.doubt!r}, where the comma may mark "
-            "decimals or thousands. Name the decimal mark with --decimal ',' or --decimal '.'."
+            f"Column {name!r} has numbers such as {evidence.doubt!r}, where the mark may be for "
+            "decimals or for thousands. Name the decimal mark with --decimal ',' or --decimal '.'."
         )
 
 
@@ -154,8 +166,8 @@ def _tidied(cells: Cells) -> Cells:
     return cells.holding("text", notations.tidy(_used_entries(cells)))
 
 
-def _missing(cells: Cells) -> Cells:
-    return cells.holding("number", np.full(len(cells.entries), np.nan))
+def _unread(cells: Cells, strays: Mask | None) -> Cells:
+    return cells.holding("number", np.full(len(cells.entries), np.nan), strays)
 
 
 def _used_entries(cells: Cells) -> pa.Array:
@@ -164,7 +176,8 @@ def _used_entries(cells: Cells) -> pa.Array:
     )
 
 
-def _read_quantities(cells: Cells, rule: Rule) -> tuple[dict[str, Numbers], Evidence]:
+def _read_quantities(cells: Cells, rule: Rule) -> tuple[dict[str, Numbers], Mask | None, Evidence]:
+    """Return what each notation reads, which entries none can read, and the evidence."""
     texts, exact = _used_entries(cells), not rule.declared
     plain = notations.read_plain(texts, exact) if POINT in rule.notations else None
     if plain is None:
@@ -179,14 +192,15 @@ def _read_quantities(cells: Cells, rule: Rule) -> tuple[dict[str, Numbers], Evid
     unreadable = np.logical_and.reduce([np.ones(len(texts), bool), *unread.values()])
     strays = unreadable & to_numpy(texts.is_valid())
     viable = [name for name in readings if np.array_equal(unread[name], unreadable)]
-    return readings, Evidence(
+    evidence = Evidence(
         frozenset(rule.notations if unreadable.all() else viable),
         frozenset(rule.notations) - {TEXT},
-        quantities=int(cells.weights.sum(where=~unreadable)),
-        strays=int(cells.weights.sum(where=strays)),
+        quantities=cells.count(~unreadable),
+        strays=cells.count(strays),
         stray=notations.least(texts, strays),
         units=frozenset() if plain else notations.units_in(texts, ~unreadable),
     )
+    return readings, strays if evidence.strays else None, evidence
 
 
 def _compared(

@@ -20,22 +20,15 @@ from alignflow.encoding.cells import (
     to_numpy,
     to_texts,
 )
+from alignflow.encoding.spelling import LOUD_BOOLEANS, NO_NUMBER, NO_TEXT
 
 POINT, COMMA, DAY_FIRST, MONTH_FIRST, TEXT = "point", "comma", "day first", "month first", "text"
 NUMBERS = (POINT, COMMA)
 DATES = (DAY_FIRST, MONTH_FIRST)
 UNITS = "$€£¥%"
 
-NO_TEXT = ("", "null", "NULL", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "<NA>", "\\N")
-"""Spellings of missing in any column. `NA` and `None` are often real values, so not those."""
-NO_NUMBER = (
-    *NO_TEXT,
-    *("NA", "na", "N.A.", "n.a.", "NAN", "Null", "None", "none", "missing", "?", "-", "--", "."),
-    *("\N{EN DASH}", "\N{EM DASH}", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"),
-)
-
 _NO_TEXT, _NO_NUMBER = to_texts(NO_TEXT), to_texts(NO_NUMBER)
-_BOOLEANS = to_texts(["True", "TRUE", "False", "FALSE"])
+_BOOLEANS = to_texts(LOUD_BOOLEANS)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 
@@ -74,7 +67,7 @@ def tidy(texts: pa.Array) -> pa.Array:
     """Give one spelling to texts that differ only in how they were saved."""
     texts = pc.utf8_trim_whitespace(texts)
     if not _is_ascii(texts):
-        texts = pc.utf8_normalize(texts, "NFC")
+        texts = pc.replace_substring(pc.utf8_normalize(texts, "NFC"), "\N{NO-BREAK SPACE}", " ")
     if (booleans := pc.is_in(texts, _BOOLEANS)).true_count:
         texts = pc.if_else(booleans, pc.ascii_lower(texts), texts)
     return blank(texts, pc.is_in(texts, _NO_TEXT))
@@ -104,10 +97,10 @@ def read_plain(texts: pa.Array, exact: bool) -> dict[str, Numbers] | None:
     unusual = len(texts) - np.count_nonzero(np.abs(numbers) < (EXACT_INTEGERS if exact else np.inf))
     if unusual > texts.null_count:
         return None
-    if b"." not in _content(texts):
-        return {POINT: numbers, COMMA: numbers}
     if not _matches(texts[:16].drop_null(), _NUMBER[COMMA]).all():
         return {POINT: numbers}
+    if b"." not in _content(texts):
+        return {POINT: numbers, COMMA: numbers}
     return {POINT: numbers, COMMA: _read_number(texts, COMMA)}
 
 

@@ -1,6 +1,7 @@
 """How numbers, dates, intervals and pixels are spelled as values and names."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -9,6 +10,15 @@ from typing import Literal
 
 MISSING = "null"
 OTHER = "(other)"
+NO_TEXT = ("", "null", "NULL", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "<NA>", "\\N")
+"""Spellings of missing in any column. `NA` and `None` are often real values, so not those."""
+NO_NUMBER = (
+    *NO_TEXT,
+    *("NA", "na", "N.A.", "n.a.", "NAN", "Null", "None", "none", "missing", "?", "-", "--", "."),
+    *("\N{EN DASH}", "\N{EM DASH}", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"),
+)
+LOUD_BOOLEANS = ("True", "TRUE", "False", "FALSE")
+QUANTITIES: tuple[Literal["number", "date"], ...] = ("number", "date")
 
 _EPOCH = datetime(1970, 1, 1)
 
@@ -43,12 +53,17 @@ def parse_intervals(
 ) -> tuple[Literal["number", "date"], tuple[float, ...]] | None:
     """Return the kind and edges that `spell_intervals` turns into these values, in any order."""
     highs = [value[:-1].partition(", ")[2] for value in values if value.endswith("]")]
-    kinds: tuple[Literal["number", "date"], ...] = ("number", "date") if highs else ()
-    for kind in kinds:
+    for kind in QUANTITIES if highs else ():
         edges = tuple(sorted(parse(high, kind) for high in highs))
         if all(map(math.isfinite, edges)) and set(spell_intervals(edges, kind)) == set(values):
             return kind, edges
     return None
+
+
+def is_tidy(text: str) -> bool:
+    """Say whether a cell of text would keep this spelling as its value."""
+    respelled = text in NO_TEXT or text in LOUD_BOOLEANS or "\N{NO-BREAK SPACE}" in text
+    return not respelled and text == unicodedata.normalize("NFC", text.strip())
 
 
 def value_order(value: str) -> tuple[int, float, str]:

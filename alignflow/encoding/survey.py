@@ -71,6 +71,14 @@ class Survey:
         profiles = {name: own + other.profiles[name] for name, own in self.profiles.items()}
         return Survey(self.events + other.events, profiles, max(self.brightest, other.brightest))
 
+    def with_evidence_of(self, first: Self) -> "Survey":
+        """Only the first survey, which tried every notation, can tell why a column is text."""
+        profiles = {
+            name: replace(self.profiles[name], evidence=profile.evidence)
+            for name, profile in first.profiles.items()
+        }
+        return replace(self, profiles=profiles)
+
 
 def survey(plan: Plan, batch: pa.Table) -> tuple[pa.Table, Survey]:
     """Read a batch's cells. Return them in a compact form that is quick to read again."""
@@ -106,7 +114,7 @@ def recount(questions: Mapping[str, Question], bins: int, compact: pa.Table) -> 
 def _counted(profile: Profile, cells: Cells, plan: Plan) -> Profile:
     if cells.kind == "text":
         limit = MAX_VALUES if profile.name in plan.unpooled else TEXT_LIMIT
-        missing = cells.weights.sum(where=to_numpy(cells.entries.is_null()))
-        return replace(profile, missing=int(missing), texts=TextTally.of(cells, limit))
-    missing = cells.weights.sum(where=np.isnan(cells.entries))
-    return replace(profile, missing=int(missing), numbers=NumberTally.of(cells, plan.bins))
+        missing = cells.count(to_numpy(cells.entries.is_null()))
+        return replace(profile, missing=missing, texts=TextTally.of(cells, limit))
+    missing = cells.count(np.isnan(cells.entries)) - profile.evidence.strays
+    return replace(profile, missing=missing, numbers=NumberTally.of(cells, plan.bins))

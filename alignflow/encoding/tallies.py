@@ -35,57 +35,52 @@ class NumberTally:
     def of(cls, cells: Cells, limit: int, within: Numbers | None = None) -> "NumberTally":
         """Count the numbers, or only those `within` some sorted (low, high) ranges."""
         if cells.index is None:
-            values, counts = np.sort(cells.entries), cells.weights
+            values, totals = np.sort(cells.entries), None
         else:
             order = np.argsort(cells.entries)
             order = order[cells.weights[order] > 0]
-            values, counts = cells.entries[order], cells.weights[order]
+            values, totals = cells.entries[order], cells.weights[order]
         if within is None:
             chosen: slice | Counts = slice(values.searchsorted(np.nan))
         else:
             starts = values.searchsorted(within[:, 0], "left")
             stops = values.searchsorted(within[:, 1], "right")
             chosen = np.concatenate([np.arange(*ends) for ends in zip(starts, stops, strict=True)])
-        values = values[chosen] + 0.0  # Adding zero merges -0.0 with 0.0.
-        whole = np.array_equal(values, np.rint(values))
-        return cls(values, values, counts[chosen], limit, whole)._merged()
+        values = values[chosen]
+        values += 0.0  # This makes -0.0 the same as 0.0.
+        whole = all(np.array_equal(part, np.rint(part)) for part in (values[:16], values))
+        bounds, shift = _bin_bounds(values, limit, 0)
+        counts = np.diff(bounds) if totals is None else np.add.reduceat(totals[chosen], bounds[:-1])
+        return cls(values[bounds[:-1]], values[bounds[1:] - 1], counts, limit, whole, shift)
 
     def __add__(self, other: Self) -> "NumberTally":
-        shift = max(self.shift, other.shift)
-        return self._joined(other, np.ones(len(self.lows), bool), shift)._merged()
+        both = self._joined(other, slice(None))
+        bounds, shift = _bin_bounds(both.lows, self.limit, max(self.shift, other.shift))
+        starts = bounds[:-1]
+        highs, counts = (
+            np.maximum.reduceat(both.highs, starts),
+            np.add.reduceat(both.counts, starts),
+        )
+        return NumberTally(both.lows[starts], highs, counts, self.limit, both.whole, shift)
 
     def refined(self, finer: Self, bins: Counts) -> "NumberTally":
         """Replace some bins by a finer count of their numbers. The result cannot be added to."""
         kept = np.ones(len(self.lows), bool)
         kept[bins] = False
-        return self._joined(finer, kept, self.shift)
+        return self._joined(finer, kept)
 
     def bins_at(self, ranks: Counts) -> Counts:
         """Find the bins of the numbers at some ranks, counted from 1."""
         return np.cumsum(self.counts).searchsorted(ranks)
 
-    def _joined(self, other: Self, kept: NDArray[np.bool_], shift: int) -> "NumberTally":
+    def _joined(self, other: Self, kept: NDArray[np.bool_] | slice) -> "NumberTally":
         lows = np.concatenate([self.lows[kept], other.lows])
         order = np.argsort(lows, kind="stable")
         highs = np.concatenate([self.highs[kept], other.highs])[order]
         counts = np.concatenate([self.counts[kept], other.counts])[order]
         return NumberTally(
-            lows[order], highs, counts, self.limit, self.whole and other.whole, shift
+            lows[order], highs, counts, self.limit, self.whole and other.whole, self.shift
         )
-
-    def _merged(self) -> "NumberTally":
-        """Join neighbours that belong in one bin, with bins as fine as the limit allows."""
-        if not len(self.lows):
-            return self
-        bits = self.lows.view(np.uint64)
-        changes = bits[1:] ^ bits[:-1]
-        shift = self.shift
-        if np.count_nonzero(changes >> np.uint64(shift)) >= self.limit:
-            shift = int(np.partition(changes, -self.limit)[-self.limit]).bit_length()
-        starts = np.concatenate([[0], 1 + np.flatnonzero(changes >= np.uint64(1 << shift))])
-        highs = np.maximum.reduceat(self.highs, starts)
-        counts = np.add.reduceat(self.counts, starts)
-        return NumberTally(self.lows[starts], highs, counts, self.limit, self.whole, shift)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,3 +120,14 @@ class TextTally:
 def _cut(counts: Counts, limit: int) -> int:
     """Return how much to take from every count so that at most `limit` stay positive."""
     return int(np.partition(counts, -limit - 1)[-limit - 1]) if len(counts) > limit else 0
+
+
+def _bin_bounds(values: Numbers, limit: int, shift: int) -> tuple[Counts, int]:
+    """Cut sorted numbers into bins, raising `shift` as far as the limit demands."""
+    bits = values.view(np.uint64)
+    changes = bits[1:] ^ bits[:-1]
+    if np.count_nonzero(cuts := changes >= np.uint64(1 << shift)) >= limit:
+        shift = int(np.partition(changes, -limit)[-limit]).bit_length()
+        cuts = changes >= np.uint64(1 << shift)
+    inner = 1 + np.flatnonzero(cuts)
+    return (np.concatenate([[0], inner, [len(values)]]) if len(values) else np.zeros(1, int)), shift

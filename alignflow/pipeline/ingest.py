@@ -1,9 +1,9 @@
 """The first stage: any data to a history."""
 
-import atexit
 import os
 import shutil
 import tempfile
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,12 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alignflow.cluster import Cluster
-from alignflow.encoding import Codes, Decision, Encoding
+from alignflow.encoding import Codes, Encoding
 from alignflow.encoding.encode import encode_compact
 from alignflow.errors import InputError
+from alignflow.pipeline.adapting import adapted
 from alignflow.pipeline.fitting import Fitting
 from alignflow.pipeline.progress import Progress, Step, quiet
-from alignflow.pipeline.staging import Staged, drain, naming, runs_of
+from alignflow.pipeline.staging import Staged, drain, runs_of
 from alignflow.reading import Reading
 from alignflow.storage import files, zarr_history
 from alignflow.storage.history import (
@@ -73,7 +74,7 @@ def load_history(
     Small data stays in memory. Large data is stored at `scratch`, or in a temporary folder.
     """
     if history := _as_history(data):
-        return _adapted(history, reading, encoding, fixed)
+        return adapted(history, reading, encoding, fixed)
     given = encoding or fixed or Encoding(())
     job = _Ingest(
         data, reading, given, encoding is None, cluster or Cluster(1), shard_events, progress
@@ -82,8 +83,11 @@ def load_history(
     if job.is_small(source):
         return job.hold(source)
     if scratch is None:
-        scratch = tempfile.mkdtemp(prefix="alignflow-")
-        atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+        temporary = _TemporaryFolder()
+        history = job.store(source, temporary.path, overwrite=False)
+        for shard in history.shards:  # The folder lasts as long as any shard does.
+            weakref.finalize(shard, id, temporary)
+        return history
     try:
         return job.store(source, scratch, overwrite=True)
     except HistoryExists:  # Another process doing the same job finished first.
@@ -93,6 +97,14 @@ def load_history(
 def stream_codes(data: Any, encoding: Encoding, reading: Reading = _PLAIN) -> Iterator[Codes]:
     """Yield any data's codes under a model's encoding, a shard at a time and in order."""
     return (shard.read() for shard in load_history(data, reading, encoding=encoding).shards)
+
+
+class _TemporaryFolder:
+    """Removed when nothing refers to it any more, or at exit."""
+
+    def __init__(self) -> None:
+        self.path = tempfile.mkdtemp(prefix="alignflow-")
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 @dataclass(frozen=True)
@@ -202,55 +214,4 @@ def _as_history(data: Any) -> History | None:
         return data
     if not _is_location(data) or os.path.isfile(data) or "?" in os.fspath(data):
         return None
-    if zarr_history.is_history(data):
-        return zarr_history.open_history(data)
-    if zarr_history.is_unfinished(data):
-        raise InputError(
-            f"{files.redact(data)} is a history with a missing or damaged manifest, perhaps from "
-            "an ingest that did not finish. Ingest the data again."
-        )
-    return None
-
-
-def _adapted(
-    history: History, reading: Reading, encoding: Encoding | None, fixed: Encoding | None
-) -> History:
-    """Choose among a history's columns. How they were read can no longer change."""
-    name, own = files.redact(history.url or "The history"), history.encoding
-    plain = Reading(label=reading.label, ignore=reading.ignore, keep=reading.keep)
-    for option, value in vars(reading).items():
-        repeats = (
-            option == "as_is" and all(column.kind == "spelling" for column in own.columns)
-        ) or (option == "pixel_values" and own.pixels and own.pixels.values == value)
-        if value != getattr(plain, option) and not repeats:
-            raise InputError(
-                f"{name} is already encoded. Pass --{option.replace('_', '-')} to ingest instead."
-            )
-    given = encoding or fixed
-    if given and given.pixels and own.pixels and given.pixels != own.pixels:
-        raise InputError(
-            f"{name} and the model cut pixels differently. Ingest the images with "
-            f"--pixel-values {given.pixels.values}, or give them in place of the history."
-        )
-    with naming(name):
-        if encoding:
-            return history.under(encoding)
-        decided = {decision.column for decision in own.decisions}
-        for column in filter(
-            None,
-            [
-                reading.label,
-                *reading.keep,
-                *(fixed.names if fixed else ()),
-                *(n for n in reading.ignore if n not in decided),
-            ],
-        ):
-            own.index(column)
-        columns = tuple(
-            fixed[column.name] if fixed and column.name in fixed else column
-            for column in own.columns
-            if column.name not in reading.ignore or (fixed and column.name in fixed)
-        )
-        ignored = (Decision(n, "ignored", "--ignore") for n in reading.ignore if n in own)
-        kept = (decision for decision in own.decisions if decision.column not in reading.ignore)
-        return history.under(Encoding(columns, own.pixels, (*ignored, *kept)))
+    return zarr_history.open_history(data) if zarr_history.is_history(data) else None

@@ -130,10 +130,8 @@ def _stage_piece(
 
 
 def _spill(batch: pa.Table, url: str) -> str:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, batch.schema) as writer:
+    with files.create_file(url) as file, pa.ipc.new_stream(file, batch.schema) as writer:
         writer.write_table(batch)
-    files.write_bytes(url, memoryview(sink.getvalue()), durable=False)
     return url
 
 

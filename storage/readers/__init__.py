@@ -122,15 +122,19 @@ def _read_labels(url: str, reading: Reading) -> pa.Table:
 def _thinned(source: Source, every: int, columns: Sequence[str]) -> Iterator[pa.Table]:
     position = 0
     for batch in (batch for piece in source.pieces for batch in piece(columns)):
-        yield batch.take(to_arrow(np.arange(-position % every, batch.num_rows, every)))
+        # Arrow cannot take rows from the string views that Polars makes.
+        fields = [
+            f.with_type(pa.string()) if f.type == pa.string_view() else f for f in batch.schema
+        ]
+        rows = np.arange(-position % every, batch.num_rows, every)
+        yield batch.cast(pa.schema(fields)).take(to_arrow(rows))
         position += batch.num_rows
 
 
 def _labelled(
     source: Source, reading: Reading, labels: pa.Table, columns: Sequence[str]
 ) -> Iterator[pa.Table]:
-    added = None if labels is None else reading.label_column
-    own = [name for name in columns if name != added] or source.columns[:1]
+    own = [name for name in columns if name != reading.label_column] or source.columns[:1]
     position = 0
     for batch in (batch for piece in source.pieces for batch in piece(own)):
         start, position = position, position + batch.num_rows

@@ -31,7 +31,6 @@ _DELIMITERS = ",\t;|"
 _LINE_END = re.compile(rb"\r\n?|\n")
 _HEAD_BYTES = 1 << 16
 _MAX_ROW_BYTES = 32 << 20
-_END_MARK = "\x1eend\x1e"
 
 
 def open_delimited(url: str, size: int, reading: Reading, split: bool) -> Source:
@@ -56,7 +55,9 @@ def open_delimited(url: str, size: int, reading: Reading, split: bool) -> Source
         for low, high in zip(starts, [*starts[1:], None], strict=True)
     )
     nbytes = size * (8 if is_compressed(url) else 1)
-    return Source(name, layout.names, tuple(pieces), nbytes, notes=layout.notes)
+    return Source(
+        name, layout.names, tuple(pieces), nbytes, notes=layout.notes, semicolons=delimiter == ";"
+    )
 
 
 @dataclass(frozen=True)
@@ -80,56 +81,46 @@ class _Text:
                 start = file.seek(_next_line(file, start) if mid_line else start)
             else:
                 file.read(start)
-            position, pending, last = start, b"", False
-            while not last:
-                wanted = source.BATCH_BYTES
-                if stop is not None:
-                    wanted = min(wanted, stop - position - len(pending))
-                fresh = file.read(wanted)
-                block, last = pending + fresh, len(fresh) < source.BATCH_BYTES
-                table, used = self._parse_whole_rows(block, position, last)
+            for table, alone in self._tables(file, start, stop):
+                # With one column, a blank row cannot be told from a missing value.
+                table = without_blank_rows(table) if len(self.names) > 1 else table
+                whole_file = alone and stop is None and not mid_line
+                yield (without_totals(table) if whole_file else table).select(columns)
+
+    def _tables(
+        self, file: BinaryIO, start: int, stop: int | None
+    ) -> Iterator[tuple[pa.Table, bool]]:
+        """Parse a block at a time, and say of each whether it is the only one."""
+        position, pending, last = start, b"", False
+        while not last:
+            left = source.BATCH_BYTES if stop is None else stop - position - len(pending)
+            fresh = file.read(min(left, source.BATCH_BYTES))
+            block, last = pending + fresh, len(fresh) < source.BATCH_BYTES
+            used = len(block) if last else _last_line_start(block)
+            if used:
+                table, used = self._parse(block, used, position)
                 if last and used < len(block):
-                    error = InputError if stop is None else SplitInsideQuotes
-                    raise self._fault(error, position + used, "a quote is opened and never closed")
-                if table is not None:
-                    table = without_blank_rows(table)
-                    whole = last and position == start and stop is None and not mid_line
-                    yield (without_totals(table) if whole else table).select(columns)
-                position, pending = position + used, block[used:]
-                if len(pending) > _MAX_ROW_BYTES:
-                    raise self._fault(
-                        InputError,
-                        position,
-                        "a row of over 32 MB begins, or a quote is never closed",
-                    )
+                    kind = InputError if stop is None else SplitInsideQuotes
+                    raise self._fault(position + used, "a quote is never closed", kind)
+                yield table, last and position == start
+            position, pending = position + used, block[used:]
+            if len(pending) > _MAX_ROW_BYTES:
+                raise self._fault(position, "a quote is never closed, or a row is over 32 MB")
 
-    def _parse_whole_rows(
-        self, block: bytes, position: int, last: bool
-    ) -> tuple[pa.Table | None, int]:
-        """Parse as much of a block as ends outside quotes, and say how many bytes that was."""
-        end = len(block) if last else _line_start(block, len(block))
-        while end and (table := self._parse(block, end, position)) is None:
-            end = _line_start(block, self._last_opening_quote(block, end))
-        return (table, end) if end else (None, 0)
-
-    def _last_opening_quote(self, block: bytes, end: int) -> int:
-        marks = (self.delimiter.encode(), b"\n", b"\r")
-        return max(0, *(block.rfind(mark + b'"', 0, end) + 1 for mark in marks))
-
-    def _parse(self, block: bytes, end: int, position: int) -> pa.Table | None:
-        """Parse `block[:end]`, or return None if it ends inside quotes."""
-        content, quoted = memoryview(block)[:end], block.find(b'"', 0, end) >= 0
-        # Arrow closes an open quote silently. It would swallow this line of too many cells.
-        mark = _END_MARK + self.delimiter * len(self.names)
-        if quoted:
-            content = memoryview(b"".join([content, b"\n", mark.encode(), b"\n"]))
-        ascii_only = block.isascii()
-        if not ascii_only:
+    def _parse(self, block: bytes, end: int, position: int) -> tuple[pa.Table, int]:
+        """Parse `block[:end]`, less a last row that ends within quotes. Return the bytes used."""
+        content = memoryview(block)[:end]
+        if not block.isascii():
             _decode(self.url, content, self.encoding)
+        # Arrow closes an open quote silently. So we add a line that closes it and has too many
+        # cells: Arrow reports it either by itself or as the end of the unfinished row.
+        probe = f'probe"{self.delimiter * len(self.names)}' if b'"' in block else ""
+        if probe:
+            content = memoryview(b"".join([content, f"\n{probe}\n".encode()]))
         invalid: list[pyarrow.csv.InvalidRow] = []
 
         def note(row: pyarrow.csv.InvalidRow) -> str:
-            if row.text.strip(f" \t\x1a{self.delimiter}") and len(invalid) < 2:
+            if row.text.strip(f" \t\x1a{self.delimiter}") and not invalid:
                 invalid.append(row)
             return "skip"
 
@@ -139,22 +130,27 @@ class _Text:
                 use_threads=False, block_size=len(content) + 1, column_names=self.names
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=self.delimiter, newlines_in_values=quoted, invalid_row_handler=note
+                delimiter=self.delimiter, newlines_in_values=bool(probe), invalid_row_handler=note
             ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False, column_types=dict.fromkeys(self.names, pa.string())
             ),
         )
-        if invalid and _END_MARK not in (row := invalid[0]).text:
-            found = re.search(rb"(?<![^\r\n])%b(?![^\r\n])" % re.escape(row.text.encode()), block)
-            problem = (
-                f"found {row.actual_columns} cells, but the table has {row.expected_columns} columns. "
-                "The file may be ragged or truncated, or need --delimiter or --skip-rows"
-            )
-            raise self._fault(InputError, position + (found.start() if found else 0), problem)
-        return table if not quoted or (invalid and invalid[0].text == mark) else None
+        if not invalid or invalid[0].text == probe:
+            return table, end
+        text = invalid[0].text.encode()
+        if probe and invalid[0].text.endswith(f"\n{probe}"):
+            return table, len(content) - len(text) - 1
+        found = re.search(rb"(?<![^\r\n])%b(?![^\r\n])" % re.escape(text), block)
+        raise self._fault(
+            position + (found.start() if found else 0),
+            f"expected {len(self.names)} cells but found {invalid[0].actual_columns}. The file "
+            "may be ragged or truncated, or need --delimiter or --skip-rows",
+        )
 
-    def _fault(self, kind: type[InputError], position: int, problem: str) -> InputError:
+    def _fault(
+        self, position: int, problem: str, kind: type[InputError] = InputError
+    ) -> InputError:
         line = 1
         with _open_utf8(self.url, self.encoding) as file:
             while position and (block := file.read(min(position, source.BATCH_BYTES))):
@@ -196,9 +192,9 @@ def _not_text(url: str, encoding: str) -> InputError:
     )
 
 
-def _line_start(block: bytes, position: int) -> int:
-    newline = block.rfind(b"\n", 0, position) + 1
-    return max(newline, block.rfind(b"\r", newline, position) + 1)
+def _last_line_start(block: bytes) -> int:
+    newline = block.rfind(b"\n") + 1
+    return max(newline, block.rfind(b"\r", newline) + 1)
 
 
 def _next_line(file: BinaryIO, position: int) -> int:

@@ -26,7 +26,8 @@ def open_workbook(url: str, size: int, reading: Reading) -> Source:
     with open_data(url) as file:
         content = io.BytesIO(file.read())
     try:
-        sheet = _choose_sheet(files.redact(url), python_calamine.load_workbook(content), reading)
+        book = python_calamine.load_workbook(content)
+        sheet = _choose_sheet(files.redact(url), book, reading)
         cells = sheet.to_python(skip_empty_area=False)
     except python_calamine.CalamineError as error:
         raise damaged(url, str(error)) from None
@@ -36,9 +37,8 @@ def open_workbook(url: str, size: int, reading: Reading) -> Source:
     body = rows[layout.first_row :]
     columns = [to_texts([row[n] for row in body]) for n in range(len(layout.names))]
     table = without_totals(without_blank_rows(pa.Table.from_arrays(columns, layout.names)))
-    return Source(
-        files.redact(url), layout.names, (partial(_select, table),), size, notes=layout.notes
-    )
+    notes = (*layout.notes, f"sheet {sheet.name!r}") if len(book.sheet_names) > 1 else layout.notes
+    return Source(files.redact(url), layout.names, (partial(_select, table),), size, notes=notes)
 
 
 def _select(table: pa.Table, columns: Sequence[str]) -> list[pa.Table]:
@@ -48,11 +48,13 @@ def _select(table: pa.Table, columns: Sequence[str]) -> list[pa.Table]:
 def _choose_sheet(
     name: str, book: python_calamine.CalamineWorkbook, reading: Reading
 ) -> python_calamine.CalamineSheet:
+    load = partial(book.get_sheet_by_name, load_merged_cells=False)
     if reading.sheet in book.sheet_names:
-        return book.get_sheet_by_name(str(reading.sheet))
+        return load(str(reading.sheet))
     visible = python_calamine.SheetVisibleEnum.Visible
-    sheets = [book.get_sheet_by_name(s.name) for s in book.sheets_metadata if s.visible == visible]
-    used = [sheet for sheet in sheets if sheet.height] or sheets[:1]
+    sheets = [load(s.name) for s in book.sheets_metadata if s.visible == visible]
+    tables = [sheet for sheet in sheets if min(sheet.height, sheet.width) > 1]  # Not notes.
+    used = tables or [sheet for sheet in sheets if sheet.height] or sheets[:1]
     if reading.sheet is None and len(used) == 1:
         return used[0]
     listed = ", ".join(repr(sheet.name) for sheet in used)

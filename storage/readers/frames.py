@@ -39,9 +39,9 @@ def open_frame(data: Any, reading: Reading) -> Source:
 
 
 def _to_table(data: Any) -> pa.Table:
-    if hasattr(data, "collect"):
+    if hasattr(type(data), "collect"):
         data = data.collect()
-    if hasattr(data, "to_frame"):
+    if hasattr(type(data), "to_frame"):
         data = data.to_frame()
     if isinstance(data, list | tuple):
         names = dict.fromkeys(name for record in data for name in record)

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from alignflow.encoding.cells import to_arrow, to_numpy
-from alignflow.encoding.notations import NO_NUMBER, is_quantity, read_numbers, tidy
+from alignflow.encoding.notations import is_quantity, read_numbers, tidy
+from alignflow.encoding.spelling import NO_NUMBER
 from alignflow.errors import InputError
 from alignflow.reading import Reading
 from alignflow.storage.readers.source import check_width, default_names
@@ -83,7 +84,7 @@ def without_totals(table: pa.Table) -> pa.Table:
 
 
 def _count_titles(table: Sequence[Row], reading: Reading) -> int:
-    """Count the leading rows that are comments, or that fill no more than half the table's width."""
+    """Count the leading rows that are comments, or that fill at most half of the table."""
     width = median_high(map(len, table))
     usual = median_high(sum(map(bool, row)) for row in table)
 

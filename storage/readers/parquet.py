@@ -19,8 +19,9 @@ def open_parquet(url: str, size: int) -> Source:
     with _open(url) as file:
         metadata, schema = file.metadata, file.schema_arrow
     names = tuple(name for name in schema.names if not name.startswith("__index_level_"))
-    texts = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
-    row_bytes = sum(8 if pa.types.is_floating(field.type) else 2 for field in schema) or 1
+    texts = _repetitive_texts(metadata, schema)
+    narrow = len(texts) + sum(pa.types.is_integer(field.type) for field in schema)
+    row_bytes = max(8 * len(schema) - 6 * narrow, 1)
     runs: list[list[int]] = []
     rows = source.PIECE_BYTES
     for group in range(metadata.num_row_groups):
@@ -33,6 +34,19 @@ def open_parquet(url: str, size: int) -> Source:
     batch_rows = max(4 * source.BATCH_BYTES // (8 * max(len(names), 1)), 1)
     pieces = tuple(partial(_read, url, run, batch_rows, texts) for run in runs)
     return Source(files.redact(url), names, pieces, max(size, metadata.num_rows * row_bytes))
+
+
+def _repetitive_texts(metadata: pq.FileMetaData, schema: pa.Schema) -> list[str]:
+    """Name the columns of text that are stored as a small dictionary, and best read as one."""
+    texts = {field.name for field in schema if field.type in (pa.string(), pa.large_string())}
+    if not texts or not metadata.num_row_groups:
+        return []
+    chunks = map(metadata.row_group(0).column, range(metadata.num_columns))
+    return [
+        chunk.path_in_schema
+        for chunk in chunks
+        if chunk.path_in_schema in texts and chunk.total_uncompressed_size < 3 * chunk.num_values
+    ]
 
 
 def _read(

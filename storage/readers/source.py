@@ -47,6 +47,7 @@ class Source:
     image_shape: tuple[int, int] | None = None
     notes: tuple[str, ...] = ()
     """What was assumed about the layout."""
+    semicolons: bool = False
 
     def __post_init__(self) -> None:
         height, width = self.image_shape or (0, 0)
