@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -142,6 +143,27 @@ def create_file(url: Location) -> Iterator[BinaryIO]:
     system, path = locate(url)
     with storage_errors(url, "write"), system.open(path, "wb") as file:
         yield file
+
+
+@contextmanager
+def whole_file(url: Location, *, overwrite: bool) -> Iterator[BinaryIO]:
+    """Write a result piece by piece. It appears complete or not at all."""
+    taken = InputError(f"{redact(url)} exists. Choose another name, or pass --overwrite.")
+    if not overwrite and exists(url):
+        raise taken
+    path = absolute(url) if is_local(url) else join(tempfile.gettempdir(), "result")
+    with storage_errors(url, "write"), _draft(path, b"", durable=False) as draft:
+        with open(draft, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if not is_local(url):
+            system, remote = locate(url)
+            system.put_file(draft, remote)
+        elif overwrite:
+            os.replace(draft, path)
+        elif not _claim(draft, path):
+            raise taken
 
 
 def create_bytes(url: Location, content: bytes) -> bool:

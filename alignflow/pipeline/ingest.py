@@ -50,7 +50,7 @@ def ingest(
     progress: Progress = quiet,
 ) -> History:
     """Fit an encoding to some data, and store the encoded events at `out`."""
-    if _as_history(data):
+    if as_history(data):
         raise InputError("The data is a history already. Use it as it is, or ingest the original.")
     job = _Ingest(data, reading, Encoding(()), True, cluster or Cluster(1), shard_events, progress)
     return job.store(job.open(), out, overwrite)
@@ -73,7 +73,7 @@ def load_history(
     `valency`. With `fixed`, it has those and the data's other columns, which are fitted.
     Small data stays in memory. Large data is stored at `scratch`, or in a temporary folder.
     """
-    if history := _as_history(data):
+    if history := as_history(data):
         return adapted(history, reading, encoding, fixed)
     given = encoding or fixed or Encoding(())
     job = _Ingest(
@@ -209,7 +209,7 @@ def _is_location(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
-def _as_history(data: Any) -> History | None:
+def as_history(data: Any) -> History | None:
     if isinstance(data, History):
         return data
     if not _is_location(data) or os.path.isfile(data) or "?" in os.fspath(data):
