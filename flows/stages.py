@@ -38,6 +38,11 @@ def listening(progress: Progress) -> Iterator[None]:
         _listener.reset(token)
 
 
+def tell(event: Step | Note) -> None:
+    """Pass an event to whoever is `listening`."""
+    _listener.get()(event)
+
+
 class Stages:
     """Runs the tasks of one flow run. Its artifacts' keys start with `name`."""
 

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from alignflow.cli.options import json_option, print_json
+from alignflow.cli.progress import show_progress
 from alignflow.flows.studies import STUDIES, run_study
 
 _MARKS = {"exact": "", "shuffle": "~", "induced": "*"}
@@ -22,8 +23,10 @@ _LEGEND = "~ depends on a random shuffle\n* comes from our own model, not the pu
 @json_option
 def study(name: str, data: str | None, out: str, overwrite: bool, as_json: bool) -> None:
     """Walk a published analysis, induce its model anew, and show its figures beside ours."""
-    click.echo(f"Running the {name} study. Allow half a minute.", err=True)
-    rows = run_study(name, out, data, overwrite=overwrite)
+    allow = "ten minutes; if stopped, it carries on" if name == "mnist" else "half a minute"
+    click.echo(f"Running the {name} study. Allow {allow}.", err=True)
+    with show_progress() as progress:
+        rows = run_study(name, out, data, overwrite=overwrite, progress=progress)
     if as_json:
         print_json(rows)
         return

@@ -83,7 +83,9 @@ def query(
     image = _event(asked, row)
     tree = model.decomposition
     route = _Conditions(gallery, model.fud, model.fud.derived, image)
-    inside = _Conditions(gallery, model.fud, _window_outputs(model, window), image)
+    inside = _Conditions(
+        gallery, model.fud, _window_outputs(model, window) if window else [], image
+    )
     leaf = _Leaf(gallery)
     for codes in gallery.blocks():
         inside.count(codes)
@@ -110,16 +112,20 @@ def _event(gallery: Gallery, row: int) -> Codes:
     raise InputError(f"There is no row {row:,}: the rows are numbered from 0 to {first - 1:,}.")
 
 
-def _window_outputs(model: Model, window: Offset | None) -> list[str]:
-    """The variables of one window that the upper level reads."""
-    if window is None:
-        return []
-    union = model.decomposition.union
-    read = {name for each in union if not frame_of(each.name) for name in each.underlying}
-    used = {name: place for name in union.defined if name in read and (place := frame_of(name))}
-    if outputs := [name for name, place in used.items() if place == window]:
-        return sorted(outputs, key=name_order)
-    places = " ".join(f"{row},{column}" for row, column in sorted({*used.values()}))
+def windows(model: Model) -> dict[Offset, list[str]]:
+    """For each window, those of its variables that the model's upper level reads."""
+    upper = (each for each in model.decomposition.union if not frame_of(each.name))
+    found: dict[Offset, list[str]] = {}
+    for name in sorted({name for each in upper for name in each.underlying}, key=name_order):
+        if place := frame_of(name):
+            found.setdefault(place, []).append(name)
+    return found
+
+
+def _window_outputs(model: Model, window: Offset) -> list[str]:
+    if window in (found := windows(model)):
+        return found[window]
+    places = " ".join(f"{row},{column}" for row, column in sorted(found))
     remedy = f"Choose from {places}" if places else "Leave out --window"
     raise InputError(f"The model has no window at {window[0]},{window[1]}. {remedy}.")
 

@@ -110,10 +110,13 @@ class Level:
         return result.reshape(len(self.names), events)
 
     def beneath(self, positions: Iterable[int]) -> Iterator[Transform]:
-        """The transforms that define some of `names`, down to the columns. Some may repeat."""
+        """The transforms that define some of `names`, down to the columns."""
+        wanted: dict[int, list[str]] = {}
         for position in positions:
             variable, frame = divmod(position, len(self.offsets))
-            for each in self.fud.dependents([self.variables[variable]]):
+            wanted.setdefault(frame, []).append(self.variables[variable])
+        for frame, variables in wanted.items():
+            for each in self.fud.dependents(variables):
                 names = (
                     self._framed(n, self.offsets[frame]) for n in (each.name, *each.underlying)
                 )

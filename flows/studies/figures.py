@@ -8,6 +8,7 @@ from typing import Any, Literal
 from alignflow.flows.studies.downloads import DataSet
 from alignflow.pipeline.result import Result
 from alignflow.pipeline.table import Table
+from alignflow.storage import files
 
 Kind = Literal["exact", "shuffle", "induced"]
 
@@ -38,6 +39,32 @@ class Study:
     training: Callable[[Path], Any]
     options: Mapping[str, Any]
     model_section: Callable[[Path, Result], Figures]
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where one stage of a study finds its data, and keeps what it makes."""
+
+    data: Path
+    root: str
+    stage: str
+    overwrite: bool
+
+    @property
+    def out(self) -> str:
+        return self.of(self.stage)
+
+    def of(self, stage: str) -> str:
+        """A stage's folder, which is named after its title up to any colon."""
+        return files.join(self.root, stage.partition(":")[0].lower().replace(" ", "-"))
+
+
+@dataclass(frozen=True)
+class StagedStudy:
+    """A long study. Its stages run in order, and those that have finished are not run again."""
+
+    data: DataSet
+    stages: Mapping[str, Callable[[Place], Figures]]
 
 
 def content_alignments(table: Table, published: Mapping[str, float]) -> Figures:
