@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from alignflow.pipeline.result import Result as Result
     from alignflow.pipeline.summation import score as score
     from alignflow.pipeline.table import Table as Table
+    from alignflow.reasons.explain import explain as explain
+    from alignflow.regression.regress import regress as regress
     from alignflow.storage import model_file
 
     load, save, export = model_file.load_model, model_file.save_model, model_file.export_model
@@ -37,10 +39,12 @@ _PUBLIC = {
     "draw": "images.paths:draw",
     "entropy_tree": "pipeline.entropy_tree:entropy_tree",
     "evaluate": "pipeline.evaluation:evaluate",
+    "explain": "reasons.explain:explain",
     "export": "storage.model_file:export_model",
     "induce": "pipeline.induce:induce",
     "load": "storage.model_file:load_model",
     "query": "images.query:query",
+    "regress": "regression.regress:regress",
     "save": "storage.model_file:save_model",
     "score": "pipeline.summation:score",
 }

@@ -39,8 +39,7 @@ class Run:
         self._work = files.join(self.url, _WORK)
         if files.is_local(url) and os.path.isfile(self.url):
             raise InputError(f"{self._name} is a file. Give --out a folder.")
-        self.scratch = files.join(self._work, f"scratch-{uuid.uuid4().hex}")
-        """A place for this process alone."""
+        self._scratch: list[str] = []
 
     @property
     def finished(self) -> bool:
@@ -98,10 +97,15 @@ class Run:
             with suppress(StorageError):  # An equal run is still writing, and will clear up.
                 files.remove(self._work)
 
+    def new_scratch(self) -> str:
+        """A place for this process alone."""
+        self._scratch.append(files.join(self._work, f"scratch-{uuid.uuid4().hex}"))
+        return self._scratch[-1]
+
     def drop_scratch(self) -> None:
         """Remove this process's scratch, and the folders above it if it was all they held."""
-        if files.exists(self.scratch):
-            files.remove(self.scratch)
+        for url in filter(files.exists, self._scratch):
+            files.remove(url)
         if files.is_local(self.url):
             with suppress(OSError):
                 os.rmdir(self._work)

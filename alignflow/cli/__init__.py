@@ -22,6 +22,8 @@ _COMMANDS = {
     "evaluate": ("leaves", "Test how well a model's leaves predict a label."),
     "draw": ("images", "Draw a model of images as a picture."),
     "query": ("images", "Follow one image through a model."),
+    "explain": ("reasons", "Give conditions that guarantee a row's prediction."),
+    "regress": ("regression", "Fit and examine a linear baseline."),
     "study": ("study", "Reproduce a published analysis."),
     "run": ("jobs", "Run a job file once."),
     "schedule": ("jobs", "Run a job file on its schedule."),

@@ -10,7 +10,14 @@ import numpy as np
 from alignflow.cluster.parts import Layout
 from alignflow.cluster.pool import Cluster, Result, WorkerState, divide
 from alignflow.cluster.remote import TASK_SECONDS, ShardedSlice, SharedSlice
-from alignflow.cluster.resident import CACHED_COPIES, Branch, Threads, collect, search_resident
+from alignflow.cluster.resident import (
+    CACHED_COPIES,
+    Branch,
+    Threads,
+    collect,
+    load_kernels,
+    search_resident,
+)
 from alignflow.cluster.search import Search
 from alignflow.kernels.lanes import TILE
 from alignflow.search.decomposer import Decomposer, Finding, OpenSlice, Path
@@ -52,6 +59,8 @@ class Induction:
         on_searched: Callable[[OpenSlice, Finding | None], None],
     ) -> None:
         """Search until the decomposer is finished. Slices that are `known` are not searched."""
+        if not self._cluster.in_process:  # Here, where the user can be told that it is compiling.
+            load_kernels(self._search.limits)
         try:
             while not decomposer.finished:
                 for wanted, finding in self._advance(decomposer.wanted(), known):

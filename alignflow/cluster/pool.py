@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 
 # A worker process holds about 250 MB before it has read any data.
 _LEAST_WORKER_MEMORY = 500_000_000
+# Threads start at once and share memory, but many of them queue for the interpreter.
+_PROCESS_BYTES, _PROCESS_WORKERS = 1 << 30, 4
 
 
 class WorkerState:
@@ -78,9 +80,9 @@ class Cluster:
         if connection := self.__dict__.pop("_connection", None):
             connection.close()
 
-    def prefer_processes(self) -> None:
-        """Move to worker processes, for a job large enough to repay starting them."""
-        if self._processes is None and self.workers > 1:
+    def expect(self, nbytes: int) -> None:
+        """Unless told otherwise, move to worker processes for data that repays starting them."""
+        if self._processes is None and nbytes > _PROCESS_BYTES and self.workers >= _PROCESS_WORKERS:
             self._processes = True
 
     @property

@@ -18,6 +18,7 @@ from alignflow.model import Fud
 from alignflow.model.routing import Indexes
 from alignflow.search.decomposer import Finding, OpenSlice, Path
 from alignflow.search.fud import find_fud
+from alignflow.search.limits import Limits
 from alignflow.search.slices import ResidentSlice, Slice
 from alignflow.storage.history import Shard
 
@@ -134,6 +135,12 @@ def search_resident(branch: Branch, wanted: OpenSlice, threads: Threads | None) 
         return None
     fud = search.named(found)
     return search.finding(found, fud, branch.split(wanted, fud))
+
+
+def load_kernels(limits: Limits) -> None:
+    """Search a toy slice, which compiles any kernel of the search that is not yet on disk."""
+    codes = np.tile(np.arange(4, dtype=np.uint8), (4, 16))
+    find_fud(ResidentSlice(codes, "abcd", [4] * 4, 0, 1), limits)
 
 
 def collect(search: Search, shards: Sequence[Shard], wanted: OpenSlice) -> Codes:
