@@ -60,7 +60,7 @@ def entropy_tree(
     encoding = history.encoding
     pool = _Pool(encoding.select(n for n in encoding.names if n != label), levels)
     tree = grow_entropy_tree(pool.candidates(history, label), pool.fud, pool.fud_id, **limits)
-    return Model(encoding, tree, limits, label)
+    return Model(encoding, tree, limits | {"candidates": len(pool.names)}, label)
 
 
 def _load(

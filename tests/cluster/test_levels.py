@@ -1,9 +1,9 @@
 import pytest
 from distributed import get_task_stream
+from strokes import CLASSIC, region_model, strokes
 
 import alignflow
 from alignflow.cluster import Cluster, induction, remote
-from strokes import CLASSIC, region_model, strokes
 
 
 @pytest.mark.parametrize(("resident", "task"), [(None, "ask"), (0, "sum_both")])
