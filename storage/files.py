@@ -51,7 +51,7 @@ def locate(url: Location) -> tuple[Any, str]:
         system, path = fsspec.core.url_to_fs(absolute(url), use_listings_cache=False)
     except (ImportError, ValueError) as error:
         remedy = " Install alignflow[s3]." if os.fspath(url).startswith("s3") else ""
-        raise InputError(redact(f"{url}: cannot use this address ({error}).{remedy}")) from None
+        raise InputError(redact(f"Cannot use this address: {error}.{remedy}")) from None
     return system, path
 
 

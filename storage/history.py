@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
 import xxhash
@@ -153,7 +153,7 @@ def join_codes(encoding: Encoding, blocks: Sequence[Codes]) -> Codes:
     if len(blocks) == 1:
         return blocks[0]
     empty = np.empty((len(encoding.columns), 0), encoding.dtype)
-    return np.concatenate([empty, *blocks], axis=1)
+    return cast(Codes, np.concatenate([empty, *blocks], axis=1))
 
 
 def flat_counts(encoding: Encoding, codes: Codes) -> NDArray[np.int64]:

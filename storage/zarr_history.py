@@ -86,7 +86,8 @@ class Draft:
     def write_shard(self, number: int, codes: Codes, chunk_events: int) -> ShardRecord:
         from numcodecs import blosc
 
-        chunk = codes = np.ascontiguousarray(codes)
+        chunk = np.ascontiguousarray(codes)
+        digest = digest_of(chunk.ravel().data)
         if codes.shape[1] < chunk_events:  # Zarr stores the last chunk at full size.
             chunk = np.zeros((len(codes), chunk_events), codes.dtype)
             chunk[:, : codes.shape[1]] = codes
@@ -94,7 +95,7 @@ class Draft:
             blosc.compress(chunk, b"lz4", _BLOSC["clevel"], blosc.BITSHUFFLE) if len(codes) else b""
         )
         files.write_bytes(self.path("c", "0", str(number)), content, durable=False)
-        return ShardRecord(codes.shape[1], digest_of(codes.ravel().data), digest_of(content))
+        return ShardRecord(codes.shape[1], digest, digest_of(content))
 
     def commit(
         self, encoding: Encoding, shards: Sequence[ShardRecord], counts: NDArray[np.int64]

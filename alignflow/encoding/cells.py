@@ -18,10 +18,11 @@ Numbers = NDArray[np.float64]
 
 EXACT_INTEGERS = 2**53
 """From here up, a float cannot tell neighbouring integers apart."""
+CALENDAR = -62_135_596_800, 253_402_300_799
+"""The first and last second of the years 1 to 9999."""
 
 _SAMPLE = 1024
 _WITH_STRAYS = ["<entry>", "<stray>"]
-_FIRST_AND_LAST_SECOND = -62_135_596_800, 253_402_300_799  # Of the years 1 to 9999.
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,8 +147,7 @@ def _cells(array: pa.Array) -> Cells:
     if pa.types.is_floating(kind):
         return Cells("number", to_numpy(array.cast(pa.float64()), np.nan))
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        moments = seconds(array, pa.timestamp("us", getattr(kind, "tz", None)))
-        return Cells("date", moments.clip(*_FIRST_AND_LAST_SECOND))
+        return Cells("date", seconds(array, pa.timestamp("us", getattr(kind, "tz", None))))
     if pa.types.is_duration(kind):
         return Cells("number", seconds(array, pa.duration("us")))
     texts = array.cast(pa.string())
@@ -158,7 +158,7 @@ def _cells(array: pa.Array) -> Cells:
 
 def seconds(array: pa.Array, microseconds: pa.DataType) -> Numbers:
     ticks = array.cast(microseconds, safe=False).view(pa.int64())
-    return np.asarray(to_numpy(ticks, np.nan) / 1e6)
+    return np.asarray(to_numpy(ticks, np.nan) / 1e6).clip(*CALENDAR)
 
 
 def _indexed(array: pa.DictionaryArray) -> Cells:

@@ -58,4 +58,5 @@ def _averaged_values(images: Images, pixels: Pixels, cells: int) -> NDArray[np.i
         bands += inner[:, row::height]
     for column in range(width):
         sums += bands[:, :, column::width]
-    return (sums * pixels.values // (pixels.levels * height * width)).clip(0, pixels.values - 1)
+    values = sums * pixels.values // (pixels.levels * height * width)
+    return np.asarray(values.clip(0, pixels.values - 1))

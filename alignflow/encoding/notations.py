@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from alignflow.encoding.cells import (
+    CALENDAR,
     EXACT_INTEGERS,
     Numbers,
     blank,
@@ -175,7 +176,9 @@ def _or_nan(read: Callable[[str], datetime], text: str) -> float:
         moment = read(text)
     except (ValueError, re.error):
         return np.nan
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return min(
+        max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), CALENDAR[0]), CALENDAR[1]
+    )
 
 
 def _read_date(text: str, order: str, date_format: str | None) -> datetime:

@@ -52,7 +52,7 @@ def ingest(
     """Fit an encoding to some data, and store the encoded events at `out`."""
     if as_history(data):
         raise InputError("The data is a history already. Use it as it is, or ingest the original.")
-    job = _Ingest(data, reading, Encoding(()), True, cluster or Cluster(1), shard_events, progress)
+    job = Ingest(data, reading, Encoding(()), True, cluster or Cluster(1), shard_events, progress)
     return job.store(job.open(), out, overwrite)
 
 
@@ -76,7 +76,7 @@ def load_history(
     if history := as_history(data):
         return adapted(history, reading, encoding, fixed)
     given = encoding or fixed or Encoding(())
-    job = _Ingest(
+    job = Ingest(
         data, reading, given, encoding is None, cluster or Cluster(1), shard_events, progress
     )
     source = job.open()
@@ -108,7 +108,7 @@ class _TemporaryFolder:
 
 
 @dataclass(frozen=True)
-class _Ingest:
+class Ingest:
     data: Any
     reading: Reading
     given: Encoding
@@ -136,19 +136,23 @@ class _Ingest:
 
     def store(self, source: Source, out: files.Location, overwrite: bool) -> History:
         with zarr_history.drafting(out, overwrite) as draft:
-            staging, reader, writer = None, self._local, self._local
-            if not self.is_small(source):
-                staging = draft.path("staging")
-                files.write_bytes(files.join(staging, "begun"), b"", durable=False)
-                if self._workers_see(files.join(staging, "begun")):
-                    writer = self.cluster
-                    if _is_location(self.data) and self._workers_see(list_files(self.data)[0].url):
-                        reader = self.cluster
-            encoding, batches = self._fit(source, staging, reader)
+            staging = None if self.is_small(source) else draft.path("staging")
+            encoding, batches, writer = self.stage(source, staging)
             shards, counts = self._write(draft, encoding, batches, writer)
             if staging:
                 files.remove(staging)
             return draft.commit(encoding, shards, counts)
+
+    def stage(self, source: Source, folder: str | None) -> tuple[Encoding, list[Staged], Cluster]:
+        """Read into `folder`, or into memory. Also return the workers that can load the batches."""
+        reader = loader = self._local
+        if folder:
+            files.write_bytes(files.join(folder, "begun"), b"", durable=False)
+            if self._workers_see(files.join(folder, "begun")):
+                loader = self.cluster
+                if _is_location(self.data) and self._workers_see(list_files(self.data)[0].url):
+                    reader = self.cluster
+        return *self._fit(source, folder, reader), loader
 
     @property
     def _local(self) -> Cluster:

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, BinaryIO
@@ -84,17 +85,17 @@ class _Form:
 
 
 def to_column(values: Any) -> pa.Array:
-    """Convert a NumPy or pandas column. One of mixed types becomes text."""
+    """Convert a NumPy or pandas column. Mixed types, periods and intervals become text."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         return to_arrow(values.astype(values.dtype.newbyteorder("="), copy=False))
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
-        import pandas
+    with suppress(pa.ArrowException, OverflowError):
+        column = pa.array(values, from_pandas=True)
+        if not isinstance(getattr(column.type, "value_type", column.type), pa.BaseExtensionType):
+            return column
+    import pandas
 
-        return pa.array(
-            [None if pandas.isna(cell) is True else str(cell) for cell in values], pa.string()
-        )
+    texts = [None if pandas.isna(cell) is True else str(cell) for cell in values]
+    return pa.array(texts, pa.string())
 
 
 def open_array(name: str, array: NDArray[Any], reading: Reading) -> Source:

@@ -15,6 +15,7 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.csv
 
+from alignflow.encoding.notations import is_quantity
 from alignflow.errors import InputError
 from alignflow.reading import Reading
 from alignflow.storage import files
@@ -22,7 +23,7 @@ from alignflow.storage.readers import source
 from alignflow.storage.readers.layout import (
     HEAD_ROWS,
     find_layout,
-    without_blank_rows,
+    without_rows_like,
     without_totals,
 )
 from alignflow.storage.readers.source import Source, SplitInsideQuotes, is_compressed, open_data
@@ -46,7 +47,7 @@ def open_delimited(url: str, size: int, reading: Reading, split: bool) -> Source
     _decode(url, head, reading.encoding)
     start = len(head) or (len(codecs.BOM_UTF8) if lines[0].startswith(codecs.BOM_UTF8) else 0)
 
-    text = _Text(url, reading.encoding, delimiter, layout.names)
+    text = _Text(url, reading.encoding, delimiter, layout.names, layout.header)
     starts = [start]
     if split and text.is_seekable and ends[-1] == len(rows):
         starts = list(range(start, size, source.PIECE_BYTES)) or starts
@@ -66,6 +67,7 @@ class _Text:
     encoding: str
     delimiter: str
     names: tuple[str, ...]
+    header: Sequence[str]
 
     @property
     def is_seekable(self) -> bool:
@@ -83,7 +85,8 @@ class _Text:
                 file.read(start)
             for table, alone in self._tables(file, start, stop):
                 # With one column, a blank row cannot be told from a missing value.
-                table = without_blank_rows(table) if len(self.names) > 1 else table
+                table = without_rows_like(table, [""] * len(self.names) if self.names[1:] else [])
+                table = without_rows_like(table, self.header)
                 whole_file = alone and stop is None and not mid_line
                 yield (without_totals(table) if whole_file else table).select(columns)
 
@@ -93,9 +96,13 @@ class _Text:
         """Parse a block at a time, and say of each whether it is the only one."""
         position, pending, last = start, b"", False
         while not last:
-            left = source.BATCH_BYTES if stop is None else stop - position - len(pending)
-            fresh = file.read(min(left, source.BATCH_BYTES))
-            block, last = pending + fresh, len(fresh) < source.BATCH_BYTES
+            wanted = len(pending) + source.BATCH_BYTES
+            if self.is_seekable:  # Reading the unfinished row again spares a copy of the block.
+                file.seek(position)
+                block = file.read(wanted if stop is None else min(wanted, stop - position))
+            else:
+                block = pending + file.read(source.BATCH_BYTES)
+            last = len(block) < wanted
             used = len(block) if last else _last_line_start(block)
             if used:
                 table, used = self._parse(block, used, position)
@@ -243,7 +250,16 @@ def _find_delimiter(lines: Sequence[str]) -> str:
     ):
         return found[0]
     found = [mark for mark in _DELIMITERS if 2 * sum(mark in line for line in lines) >= len(lines)]
+    if not found and _is_spaced(lines):
+        return " "
     return _sniff(lines, found) if lines and len(found) > 1 else next(iter(found), ",")
+
+
+def _is_spaced(lines: Sequence[str]) -> bool:
+    """Say whether these are numbers between spaces, as `numpy.savetxt` writes them."""
+    rows = [line.rstrip("\r\n").split(" ") for line in lines]
+    regular = len(rows) > 1 and len(set(map(len, rows))) == 1
+    return regular and all(is_quantity(cell) for row in rows[1:] for cell in row)
 
 
 def _sniff(lines: Sequence[str], candidates: Sequence[str]) -> str:

@@ -17,7 +17,7 @@ _NAME = "The data"
 
 def open_frame(data: Any, reading: Reading) -> Source:
     if isinstance(data, np.ma.MaskedArray):
-        data = np.where(np.ma.getmaskarray(data), None, data.data)
+        data = np.array(data.tolist(), object)
     if isinstance(data, np.ndarray):
         return open_array(_NAME, np.asarray(data), reading)
     try:

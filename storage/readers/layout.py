@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from alignflow.encoding.cells import to_arrow, to_numpy
+from alignflow.encoding.cells import to_arrow, to_numpy, to_texts
 from alignflow.encoding.notations import is_quantity, read_numbers, tidy
 from alignflow.encoding.spelling import NO_NUMBER
 from alignflow.errors import InputError
@@ -29,6 +29,8 @@ class Layout:
     first_row: int
     """Where the data starts."""
     notes: tuple[str, ...]
+    header: Row = ()
+    """The header as it is written, if no row of data could look like it."""
 
 
 def find_layout(name: str, rows: Sequence[Row], reading: Reading) -> Layout:
@@ -43,6 +45,8 @@ def find_layout(name: str, rows: Sequence[Row], reading: Reading) -> Layout:
     check_width(name, max(map(len, table)))
     titles = 0 if reading.skip_rows is not None else _count_titles(table, reading)
     first, *body = table[titles:]
+    if len(widths := set(map(len, body))) == 1:
+        first = _without_odd_separator(first, body, *widths)
     body = [row for row in body if len(row) == len(first)]
     notes = [f"the table starts at line {numbers[titles] + 1}"] if titles else []
     names = default_names(len(first))
@@ -58,17 +62,21 @@ def find_layout(name: str, rows: Sequence[Row], reading: Reading) -> Layout:
     names = tuple(
         unicodedata.normalize("NFC", cell) or x for cell, x in zip(first, names, strict=True)
     )
-    return Layout(names, numbers[titles] + 1, tuple(notes))
+    unmistakable = any(map(_is_numeric, zip(*body, strict=True))) and not any(
+        map(is_quantity, first)
+    )
+    header = rows[numbers[titles]] if unmistakable else ()
+    return Layout(names, numbers[titles] + 1, tuple(notes), header)
 
 
-def without_blank_rows(table: pa.Table) -> pa.Table:
-    """Drop the rows of a table of texts in which no cell holds anything."""
-    blank = np.ones(table.num_rows, bool)
-    for column in table.itercolumns():
-        blank &= to_numpy(pc.binary_length(column.combine_chunks())) == 0
-        if not blank.any():
+def without_rows_like(table: pa.Table, row: Row) -> pa.Table:
+    """Drop the rows of a table of texts that hold just these cells: blanks, or the header again."""
+    same = np.ones(table.num_rows, bool)
+    for column, cell in zip(table.itercolumns(), row, strict=False):
+        same &= to_numpy(pc.equal(column, to_texts([cell])[0]).combine_chunks())
+        if not same.any():
             return table
-    return table.filter(to_arrow(~blank))
+    return table.filter(to_arrow(~same)) if row else table
 
 
 def without_totals(table: pa.Table) -> pa.Table:
@@ -81,6 +89,13 @@ def without_totals(table: pa.Table) -> pa.Table:
             if numbers[-1] and np.isclose(np.nansum(numbers[:-1]), numbers[-1], rtol=1e-3):
                 return table.slice(0, table.num_rows - 1)
     return table
+
+
+def _without_odd_separator(first: list[str], body: Sequence[Row], width: int) -> list[str]:
+    """Mend a header where either it or every other row ends with a separator."""
+    if width == len(first) + 1 and not any(row[-1] for row in body):
+        return [*first, ""]
+    return first[:-1] if width == len(first) - 1 and not first[-1] else first
 
 
 def _count_titles(table: Sequence[Row], reading: Reading) -> int:

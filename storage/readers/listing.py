@@ -25,6 +25,8 @@ class DataFile(NamedTuple):
 
 def list_files(data: files.Location) -> list[DataFile]:
     """List the files in the order of their rows: by name, with numbers in order of size."""
+    if not os.fspath(data):
+        raise InputError("The path of the data is empty.")
     url = files.absolute(data)
     if files.is_local(url) and os.path.isfile(url):
         return [DataFile(url, os.path.getsize(url))]

@@ -25,7 +25,8 @@ BATCH_BYTES = 16 << 20
 PIECE_BYTES = 64 << 20
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zip")
 
-_DAMAGE = (
+_DAMAGE: tuple[Any, ...] = (
+    OSError,
     EOFError,
     zlib.error,
     isal_zlib.error,
@@ -98,8 +99,8 @@ def open_data(url: str) -> Iterator[BinaryIO]:
     with files.open_file(url) as file, ExitStack() as stack:
         try:
             yield stack.enter_context(_unpacked(url, file))
-        except (*_DAMAGE, OSError) as error:
-            if getattr(error, "errno", None):
+        except _DAMAGE as error:
+            if getattr(error, "errno", None):  # The system's fault, not the content's.
                 raise
             raise damaged(url, str(error)) from None
 
@@ -115,7 +116,7 @@ def damaged(url: str, detail: str) -> InputError:
 def _unpacked(url: str, file: BinaryIO) -> Any:
     match suffixes(url)[1]:
         case ".gz":
-            return igzip.IGzipFile(fileobj=file)
+            return igzip.IGzipFile(fileobj=file)  # type: ignore[no-untyped-call]
         case ".bz2":
             return bz2.BZ2File(file)
         case ".xz":

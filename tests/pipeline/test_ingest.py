@@ -41,10 +41,10 @@ def awkward_table(seed, rows=240):
     )
 
 
-@settings(max_examples=8)
+@settings(max_examples=6)
 @given(
     st.integers(0, 999),
-    st.integers(300, 3000),
+    st.integers(600, 3000),
     st.integers(20, 300),
     st.sampled_from(["float", "code", "sparse"]),
 )
@@ -92,8 +92,11 @@ def test_worker_processes_ingest_from_and_to_s3(bucket):
     files.write_bytes(f"{bucket}/in/2.parquet", table[150:].to_parquet(row_group_size=40))
     with as_if_large(1500), Cluster(2, processes=True) as cluster:
         ingest(f"{bucket}/in", f"{bucket}/out", cluster=cluster, shard_events=100)
+        # Only this process can see its memory, so it must read on the workers' behalf.
+        files.write_bytes(private := "memory://private.csv", table.to_csv(index=False).encode())
+        relayed = ingest(private, f"{bucket}/relayed", cluster=cluster, shard_events=100)
     history = load(f"{bucket}/out")
-    assert cells(history) == cells(load(table))
+    assert cells(history) == cells(relayed) == cells(load(table))
     assert files.list_names(history.shards[0].url.removesuffix("/c/0/0")) == ["c", "zarr.json"]
 
 

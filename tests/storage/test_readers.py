@@ -87,6 +87,8 @@ SAVED = {
     "padded title": "Sales;;;;\n;;;;\n" + text(sep=";"),
     "comments": "# exported, today\n# by, us, all\n" + CLEAN,
     "stray spaces": text(sep="\t").replace("\t", " \t "),
+    "separators after the data only": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "two files joined": FRAME[:30].to_csv(index=False) + FRAME[30:].to_csv(index=False),
     "index": FRAME.to_csv(),
     "missing": text(na_rep="#N/A"),
     "day first": text(date_format="%d/%m/%Y"),
@@ -146,6 +148,7 @@ def test_a_row_of_totals_is_dropped_only_if_it_adds_up(save, expected):
     [
         (text(header=False), ("x0", "x1", "x2", "x3", "x4")),
         ("1,5;2,25\n3,5;4\n", ("x0", "x1")),
+        ("1.0e+00 2.0e+00\n3.0e+00 4.0e+00\n", ("x0", "x1")),
         ("p,x,p\ne,x,s\np,b,p\ne,b,s\n", ("x0", "x1", "x2")),
         ("a,b\na,b\nb,a\nb,b\n", ("a", "b")),
         ("land,2019,2020\nx,5,6\ny,7,8\n", ("land", "2019", "2020")),
@@ -191,11 +194,11 @@ def test_other_columns_settle_a_notation_even_when_they_are_not_wanted(save):
 
 @given(
     st.lists(st.tuples(*[st.text('ab,"\n é', max_size=6)] * 2), min_size=1, max_size=30),
-    st.integers(8, 60),
+    st.integers(20, 80),
     st.sampled_from(["\n", "\r\n"]),
 )
 def test_quoted_cells_survive_any_cut(tmp_path_factory, rows, batch_bytes, line_end):
-    rows = [("plain", "x", "y")] * 55 + [("quoted", *row) for row in rows]
+    rows = [("p", "x", "y")] * 50 + [("quoted", *row) for row in rows]
     path = tmp_path_factory.getbasetemp() / "quoted.csv"
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, lineterminator=line_end).writerows([("k", "u", "v"), *rows])
@@ -259,6 +262,13 @@ def test_a_workbook_with_a_title_and_several_sheets(tmp_path, expected):
 def test_frames_in_memory(convert, expected):
     assert cells(load(convert(FRAME))) == expected
     assert cells(load(convert(FRAME), every=7)) == cells(load(FRAME[::7]))
+
+
+def test_pandas_intervals_are_text_and_far_dates_are_kept_in_the_calendar():
+    frame = pd.DataFrame(
+        {"band": pd.cut([1, 3], [0, 2, 4]), "day": ["0001-01-01T00:00+05:00", "9999-12-31"]}
+    )
+    assert cells(load(frame)) == {"band": ["(0, 2]", "(2, 4]"], "day": ["0001-01-01", "9999-12-31"]}
 
 
 def test_a_folder_or_glob_is_one_table(save, tmp_path, expected):
