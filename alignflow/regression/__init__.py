@@ -1,0 +1,1 @@
+"""The linear baseline: LASSO screening, least squares and backward search, with diagnostics."""
