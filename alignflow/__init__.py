@@ -9,8 +9,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from alignflow.cluster import Cluster as Cluster
     from alignflow.errors import AlignflowError as AlignflowError
+    from alignflow.estimators import AlignmentClassifier as AlignmentClassifier
+    from alignflow.estimators import AlignmentInducer as AlignmentInducer
+    from alignflow.estimators import AlignmentRegressor as AlignmentRegressor
     from alignflow.images.paths import draw as draw
     from alignflow.images.query import query as query
+    from alignflow.learning.train import train as train
     from alignflow.measures.histogram import Histogram as Histogram
     from alignflow.model import Fud as Fud
     from alignflow.model import Model as Model
@@ -18,6 +22,7 @@ if TYPE_CHECKING:
     from alignflow.pipeline.entropy_tree import entropy_tree as entropy_tree
     from alignflow.pipeline.evaluation import evaluate as evaluate
     from alignflow.pipeline.induce import induce as induce
+    from alignflow.pipeline.predict import predict as predict
     from alignflow.pipeline.result import Result as Result
     from alignflow.pipeline.summation import score as score
     from alignflow.pipeline.table import Table as Table
@@ -29,6 +34,9 @@ if TYPE_CHECKING:
 
 _PUBLIC = {
     "AlignflowError": "errors:AlignflowError",
+    "AlignmentClassifier": "estimators:AlignmentClassifier",
+    "AlignmentInducer": "estimators:AlignmentInducer",
+    "AlignmentRegressor": "estimators:AlignmentRegressor",
     "Cluster": "cluster:Cluster",
     "Fud": "model:Fud",
     "Histogram": "measures.histogram:Histogram",
@@ -43,10 +51,12 @@ _PUBLIC = {
     "export": "storage.model_file:export_model",
     "induce": "pipeline.induce:induce",
     "load": "storage.model_file:load_model",
+    "predict": "pipeline.predict:predict",
     "query": "images.query:query",
     "regress": "regression.regress:regress",
     "save": "storage.model_file:save_model",
     "score": "pipeline.summation:score",
+    "train": "learning.train:train",
 }
 __all__ = list(_PUBLIC)
 

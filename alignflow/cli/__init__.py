@@ -24,6 +24,8 @@ _COMMANDS = {
     "query": ("images", "Follow one image through a model."),
     "explain": ("reasons", "Give conditions that guarantee a row's prediction."),
     "regress": ("regression", "Fit and examine a linear baseline."),
+    "train": ("learning", "Train a classifier or regressor on top of induction."),
+    "predict": ("learning", "Write each row's prediction and slice."),
     "study": ("study", "Reproduce a published analysis."),
     "run": ("jobs", "Run a job file once."),
     "schedule": ("jobs", "Run a job file on its schedule."),

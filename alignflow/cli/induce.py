@@ -1,25 +1,22 @@
 """The `induce` command."""
 
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from alignflow.cli.data import reading_options
-from alignflow.cli.options import cluster_options, json_option, offsets_option, print_json, together
+from alignflow.cli.options import (
+    cluster_options,
+    json_option,
+    limit_options,
+    offsets_option,
+    print_json,
+)
 from alignflow.cli.progress import show_progress
 from alignflow.pipeline.settings import PRIORITIES
-from alignflow.search.limits import Limits
 
 if TYPE_CHECKING:
     from alignflow.pipeline.result import Result
-
-_limit_options = together(
-    *(
-        click.option(f"--{name.replace('_', '-')}", type=int, metavar="N", help=metadata["help"])
-        for name, metadata in ((limit.name, limit.metadata) for limit in fields(Limits))
-    )
-)
 
 
 @click.command()
@@ -43,7 +40,7 @@ _limit_options = together(
 )
 @offsets_option
 @click.option("--centred", is_flag=True, help="Search only images with ink in the middle pixel.")
-@_limit_options
+@limit_options
 @click.option("--classic", metavar="LIST", help="Run the classic search with its eleven limits.")
 @cluster_options
 @click.option("--shard-events", type=int, metavar="N", help="Events in each shard of the data.")

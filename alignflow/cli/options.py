@@ -2,9 +2,12 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any, TypeVar
 
 import click
+
+from alignflow.search.limits import Limits
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -23,6 +26,14 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON value on standard output."
 )
+
+limit_options = together(
+    *(
+        click.option(f"--{name.replace('_', '-')}", type=int, metavar="N", help=metadata["help"])
+        for name, metadata in ((limit.name, limit.metadata) for limit in fields(Limits))
+    )
+)
+
 
 cluster_options = together(
     click.option(

@@ -165,11 +165,12 @@ class Encoding:
         return np.dtype(np.uint8 if max(self.valencies, default=0) < 256 else np.uint16)
 
     @cached_property
-    def _positions(self) -> dict[str, int]:
+    def rows(self) -> dict[str, int]:
+        """The row of the codes that holds each column."""
         return {name: position for position, name in enumerate(self.names)}
 
     def __contains__(self, name: str) -> bool:
-        return name in self._positions
+        return name in self.rows
 
     def __getitem__(self, name: str) -> Column:
         return self.columns[self.index(name)]
@@ -177,7 +178,7 @@ class Encoding:
     def index(self, name: str) -> int:
         """Return a column's position, or raise an InputError that says why it has none."""
         if name in self:
-            return self._positions[name]
+            return self.rows[name]
         for decision in self.decisions:
             if decision.column == name and decision.action == "ignored":
                 raise InputError(f"Column {name!r} was left out with --ignore.")

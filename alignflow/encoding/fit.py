@@ -128,6 +128,8 @@ class _Fitter:
     def _fit_numbers(self, tally: NumberTally) -> Steps:
         buckets = self.reading.buckets
         if not tally.shift and (len(tally.lows) <= buckets or self._is_class_label(tally)):
+            if self._is_identifier(tally, np.arange(len(tally.lows))):
+                self._set_aside("it looks like an identifier")
             return self._column([spell(number, self.rule.kind) for number in tally.lows.tolist()])
         ranks = -(-np.arange(1, buckets + 1) * self.present // buckets)
         while True:

@@ -72,7 +72,9 @@ class Model:
         """The columns that a prediction reads."""
         if not self.readout:
             return self.columns
-        return tuple(name for name in self.encoding.names if name != self.label)
+        sliced = (slicing.columns for slicing in self.readout.slicings)
+        read = set(chain(self.columns, self.readout.columns, *sliced))
+        return tuple(name for name in self.encoding.names if name in read)
 
     @cached_property
     def fud(self) -> Fud:

@@ -57,11 +57,16 @@ class Slicing:
     def variables(self) -> int:
         return len(self.offsets) or 1
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that `codes` reads."""
+        return pixel_names(*self.image_shape) if self.offsets else self.tree.union.underlying
+
     def codes(self, codes: Codes, rows: Mapping[str, int]) -> NDArray[np.uint16]:
         """The slice of each event, with shape (variables, events)."""
         starts, positions = self._positions
         if self.offsets:
-            pixels = codes[[rows[name] for name in pixel_names(*self.image_shape)]]
+            pixels = codes[[rows[name] for name in self.columns]]
             node, state = route_frames(
                 self.tree, pixels.reshape(*self.image_shape, -1), self.offsets
             )
@@ -136,6 +141,15 @@ class Readout:
             and np.all((children < 0) | (children > np.arange(splits)[:, None]))
         ):
             raise InputError("the terms of the read-out do not fit its variables")
+
+    @classmethod
+    def blank(
+        cls, link: Link, columns: Mapping[str, int], slicings: tuple[Slicing, ...], outputs: int
+    ) -> Readout:
+        """The read-out of these variables whose every score is 0."""
+        codes = sum(columns.values()) + sum(each.variables * len(each.slices) for each in slicings)
+        weights = np.zeros((codes, outputs), np.float32)
+        return cls(link, columns, slicings, np.zeros(outputs), weights, Forest.empty(outputs))
 
     def check(self, encoding: Encoding, label: str | None) -> None:
         """Refuse columns or classes other than those that the terms were fitted to."""

@@ -126,7 +126,7 @@ class Fitting:
         numbers, strays = survey.profiles[name].numbers, survey.profiles[name].evidence.strays
         if rule.declared or not strays or not numbers:
             return False
-        return not numbers.shift and len(numbers.lows) <= self.reading.buckets
+        return not numbers.shift and len(numbers.lows) <= min(self.reading.buckets, Reading.buckets)
 
     def _fit(self, plan: Plan, survey: Survey, batches: list[Staged], cluster: Cluster) -> Encoding:
         def count_again(questions: Mapping[str, Question]) -> dict[str, Tally]:

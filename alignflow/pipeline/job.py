@@ -135,7 +135,11 @@ class Job:
         )
         with self._stage("publish"):
             if run:
-                run.publish(self._record(result), _files(result), self._settings.overwrite)
+                run.publish(
+                    run_record(self._plan.identity, self._data, self._settings, result),
+                    result_files(result),
+                    self._settings.overwrite,
+                )
         return result
 
     def _run_stages(self) -> Result:
@@ -180,26 +184,6 @@ class Job:
         self._candidates = decomposer.candidates
         return decomposer.tree
 
-    def _record(self, result: Result) -> dict[str, Any]:
-        def place(data: Any) -> str:
-            named = isinstance(data, str | PathLike)
-            return files.redact(files.absolute(data)) if named else type(data).__name__
-
-        test, labels = self._settings.test, self._settings.reading.labels
-        inputs = {"data": self._data, "labels": labels, "test": test}
-        return {
-            "job": self._plan.identity,
-            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-            "input": {name: None if data is None else place(data) for name, data in inputs.items()},
-            "settings": self._settings.identity(),
-            "versions": {
-                "python": platform.python_version(),
-                "numpy": np.__version__,
-                "numba": numba.__version__,
-            },
-            **result.to_json(),
-        }
-
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:
         self._progress(Step(name))
@@ -209,7 +193,30 @@ class Job:
         self._seconds[name] = round(time.perf_counter() - start, 4)
 
 
-def _files(result: Result) -> dict[str, bytes]:
+def run_record(
+    job: dict[str, Any], data: Any, settings: Settings, result: Result
+) -> dict[str, Any]:
+    def place(data: Any) -> str:
+        named = isinstance(data, str | PathLike)
+        return files.redact(files.absolute(data)) if named else type(data).__name__
+
+    test, labels = settings.test, settings.reading.labels
+    inputs = {"data": data, "labels": labels, "test": test}
+    return {
+        "job": job,
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        "input": {name: None if data is None else place(data) for name, data in inputs.items()},
+        "settings": settings.identity(),
+        "versions": {
+            "python": platform.python_version(),
+            "numpy": np.__version__,
+            "numba": numba.__version__,
+        },
+        **result.to_json(),
+    }
+
+
+def result_files(result: Result) -> dict[str, bytes]:
     import pyarrow as pa
     import pyarrow.parquet
 

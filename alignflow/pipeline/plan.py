@@ -50,7 +50,7 @@ class Plan:
         limits = settings.choose_limits(history.events, (level or substrate).valencies)
         test = None
         if settings.test is not None:
-            test = load(settings.test, _test_reading(settings), encoding=substrate)
+            test = load(settings.test, held_out_reading(settings), encoding=substrate)
         return cls(settings, history, test, substrate.names, level, limits)
 
     def __post_init__(self) -> None:
@@ -120,7 +120,7 @@ class Plan:
         return self.history.encoding[label].valency if label else 1
 
 
-def _test_reading(settings: Settings) -> Reading:
+def held_out_reading(settings: Settings) -> Reading:
     """Held-out data is parsed as the training data is, but neither sampled nor labelled."""
     test = settings.test
     if isinstance(test, History) or (isinstance(test, str | PathLike) and is_history(test)):

@@ -1,0 +1,1 @@
+"""Predicting a label from columns and induced slices."""

@@ -1,0 +1,54 @@
+"""Write a table of results a batch at a time, as CSV, TSV or Parquet."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from isal import igzip
+
+from alignflow.errors import InputError
+from alignflow.storage import files
+
+_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
+# What a spreadsheet would run. A bare sign or a signed number is harmless, and a common label.
+_FORMULA = r"^([=@\t\r]|[+-].*[^0-9.+-])"
+
+
+def write_table(url: files.Location, batches: Iterable[pa.Table], *, overwrite: bool) -> int:
+    """Return the number of rows. The file appears only when it is complete.
+
+    `batches` is not started unless `url` can take it.
+    """
+    name, rows, writer = files.redact(os.fspath(url)).lower(), 0, None
+    if not name.endswith(_SUFFIXES):
+        raise InputError(f"The name {files.redact(url)} must end in one of {', '.join(_SUFFIXES)}.")
+    with files.whole_file(url, overwrite=overwrite) as file, ExitStack() as stack:
+        sink = stack.enter_context(igzip.open(file, "wb")) if name.endswith(".gz") else file
+        for batch in batches if name.endswith(".parquet") else map(_inert, batches):
+            writer = writer or stack.enter_context(_writer(name, sink, batch.schema))
+            writer.write_table(batch)
+            rows += batch.num_rows
+    return rows
+
+
+def _writer(name: str, file: BinaryIO, schema: pa.Schema) -> Any:
+    from pyarrow import csv, parquet
+
+    if name.endswith(".parquet"):
+        return parquet.ParquetWriter(file, schema, compression="zstd")
+    delimiter = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+    return csv.CSVWriter(file, schema, write_options=csv.WriteOptions(delimiter=delimiter))
+
+
+def _inert(batch: pa.Table) -> pa.Table:
+    """Put an apostrophe before each text that would be taken for a formula."""
+    for position, column in enumerate(batch.columns):
+        if column.type == pa.string():
+            marked = pc.replace_substring_regex(column.unique(), _FORMULA, r"'\1")
+            if not marked.equals(column.unique()):
+                texts = marked.take(pc.index_in(column, column.unique()))
+                batch = batch.set_column(position, batch.field(position), texts)
+    return batch
