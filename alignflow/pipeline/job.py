@@ -33,7 +33,7 @@ from alignflow.storage import files, model_file
 from alignflow.storage.history import History
 from alignflow.storage.run import SUMMATION, TEST_SUMMATION, Checkpoints, Run
 
-_COMPILING = Note("Compiling for this machine. This happens once; allow 30 seconds.")
+COMPILING = Note("Compiling for this machine. This happens once; allow 30 seconds.")
 # A slice this small that has no fud is searched again sooner than its checkpoint is written.
 _CHECKPOINT_EVENTS = 1000
 
@@ -63,7 +63,7 @@ class Job:
         self._notes: list[str] = []
         self._seconds: dict[str, float] = {}
         self._candidates = 0
-        self._announce_compiling = cache(lambda: progress(_COMPILING))
+        self._announce_compiling = cache(lambda: progress(COMPILING))
 
     def __enter__(self) -> Self:
         return self
