@@ -50,18 +50,15 @@ class NumberTally:
         values += 0.0  # This makes -0.0 the same as 0.0.
         whole = all(np.array_equal(part, np.rint(part)) for part in (values[:16], values))
         bounds, shift = _bin_bounds(values, limit, 0)
-        counts = np.diff(bounds) if totals is None else np.add.reduceat(totals[chosen], bounds[:-1])
+        counts = np.diff(bounds) if totals is None else _sums(totals[chosen], bounds)
         return cls(values[bounds[:-1]], values[bounds[1:] - 1], counts, limit, whole, shift)
 
     def __add__(self, other: Self) -> "NumberTally":
         both = self._joined(other, slice(None))
         bounds, shift = _bin_bounds(both.lows, self.limit, max(self.shift, other.shift))
-        starts = bounds[:-1]
-        highs, counts = (
-            np.maximum.reduceat(both.highs, starts),
-            np.add.reduceat(both.counts, starts),
-        )
-        return NumberTally(both.lows[starts], highs, counts, self.limit, both.whole, shift)
+        highs = np.maximum.accumulate(both.highs)[bounds[1:] - 1]
+        counts = _sums(both.counts, bounds)
+        return NumberTally(both.lows[bounds[:-1]], highs, counts, self.limit, both.whole, shift)
 
     def refined(self, finer: Self, bins: Counts) -> "NumberTally":
         """Replace some bins by a finer count of their numbers. The result cannot be added to."""
@@ -120,6 +117,10 @@ class TextTally:
 def _cut(counts: Counts, limit: int) -> int:
     """Return how much to take from every count so that at most `limit` stay positive."""
     return int(np.partition(counts, -limit - 1)[-limit - 1]) if len(counts) > limit else 0
+
+
+def _sums(counts: Counts, bounds: Counts) -> Counts:
+    return np.diff(np.cumsum(counts)[bounds[1:] - 1], prepend=0)
 
 
 def _bin_bounds(values: Numbers, limit: int, shift: int) -> tuple[Counts, int]:

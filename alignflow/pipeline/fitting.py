@@ -1,10 +1,12 @@
 """From a source to its encoding: as many passes as exactness needs, and for most data one."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 from alignflow.cluster import Cluster
+from alignflow.cluster.pool import add
 from alignflow.encoding import Column, Decision, Encoding
 from alignflow.encoding.columns import Pixels, unknown_column
 from alignflow.encoding.fit import fit_columns, fit_pixels
@@ -38,7 +40,7 @@ class Fitting:
             if name not in present:
                 raise InputError(f"{self.source.name}: {unknown_column(name, known)}")
         if (reading.pixel_values or reading.cells) and not self._pixels:
-            option = "--cells" if reading.cells else "--pixel-values"
+            option = "--cells" if reading.cells else "--pixel-values and --region-model"
             raise InputError(f"{self.source.name} holds no images. Leave out {option}.")
 
     def run(
@@ -131,7 +133,10 @@ class Fitting:
     def _fit(self, plan: Plan, survey: Survey, batches: list[Staged], cluster: Cluster) -> Encoding:
         def count_again(questions: Mapping[str, Question]) -> dict[str, Tally]:
             bins = self._bins(RECOUNT_BINS, len(questions))
-            return cluster.sum(partial(_recount, questions, bins), batches)
+            # Adding small tallies among themselves first spares most additions to a large one.
+            size = max(math.isqrt(len(batches) // cluster.workers), 1)
+            groups = [batches[start : start + size] for start in range(0, len(batches), size)]
+            return cluster.sum(partial(_recount, questions, bins), groups)
 
         rules = {name: rule for name, rule in plan.rules.items() if name in plan.fitted}
         return fit_columns(survey, rules, self.reading, count_again)
@@ -162,5 +167,5 @@ class Fitting:
         return Encoding(ordered, pixels, (*decisions, *fitted.decisions))
 
 
-def _recount(questions: Mapping[str, Question], bins: int, batch: Staged) -> dict[str, Tally]:
-    return recount(questions, bins, batch.load())
+def _recount(questions: Mapping[str, Question], bins: int, group: list[Staged]) -> dict[str, Tally]:
+    return reduce(add, (recount(questions, bins, batch.load()) for batch in group))
