@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from joblib import effective_n_jobs
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
@@ -56,7 +55,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _fit_history(self, X: Any) -> tuple[History, Any, Reading]:
         """Every column is kept, as estimators do, even one that looks like an identifier."""
-        data = _tabular(X)
+        data = self._tabular(X)
         reading = Reading(buckets=self.buckets, pixel_values=self.pixel_values)
         source = open_source(data, reading)
         self._names = () if source.image_shape else source.columns
@@ -69,15 +68,22 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _history(self, X: Any) -> History:
         check_is_fitted(self)
-        data = _tabular(X)
+        data = self._tabular(X)
         if not (hasattr(self, "feature_names_in_") and _has_names(data)):
             validate_data(self, data, reset=False, skip_check_array=True)
-            if self._names and np.ndim(data) == 2:
+            if self._names and len(data.shape) == 2:
                 data = _named(data, self._names)
         return Predictor(self.model_).read(data, self._reading)
 
+    def _tabular(self, X: Any) -> Any:
+        """Leave a frame as it is, with its columns' types, and make an array of anything else."""
+        if hasattr(X, "columns") and not self.pixel_values:
+            return pa.table(X) if isinstance(X, pa.RecordBatch) else X
+        return check_array(X, dtype=None, ensure_all_finite=False, allow_nd=True)
+
     def _cluster(self) -> Cluster:
-        return Cluster(effective_n_jobs(self.n_jobs), processes=False)
+        """Threads: one by default, and one a core for a negative `n_jobs`."""
+        return Cluster(None if (self.n_jobs or 1) < 0 else self.n_jobs or 1, processes=False)
 
     def _seed(self) -> int:
         if isinstance(self.random_state, int | np.integer):
@@ -88,7 +94,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         """The name of the slice that each row ends in, as `alignflow predict` gives it."""
         shards, predictor = self._history(X).shards, Predictor(self.model_)
         found = (predictor.slices(shard.read()) for shard in shards)
-        return np.concatenate([np.array(each.names)[each.index] for each in found])
+        return np.concatenate([np.array(each.names)[each.numbers] for each in found])
 
 
 class AlignmentInducer(TransformerMixin, _Estimator):  # type: ignore[misc]
@@ -198,14 +204,14 @@ class _Supervised(_Estimator):
         own = ("method", "decompositions", "max_trees", "distortions")
         options = _plain({name: getattr(self, name) for name in own})
         recipe = Recipe(**options, limits=_plain(self.limits or {}), seed=self._seed())
-        history, *source = self._fit_history(X)
+        history, data, reading = self._fit_history(X)
         check_consistent_length(range(history.events), labels)
         name = str(getattr(y, "name", None) or label.name)
         while name in history.encoding:
             name += "_"
         chosen = choose(np.ones(history.events, bool), history, recipe.seed)
         label, labels, target = replace(label, name=name), labels[chosen], target[chosen]
-        examples = Examples.of(history, label, labels, target, chosen, (source[0], source[1]))
+        examples = Examples.of(history, label, labels, target, chosen, (data, reading))
         with self._cluster() as cluster:
             scored, self.validation_ = fit(examples, recipe, cluster)
         self.model_ = scored.model
@@ -274,15 +280,6 @@ def _labels(y: Any, dtype: Any) -> NDArray[Any]:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     checked = check_array(y, ensure_2d=False, dtype=dtype, ensure_min_samples=2, input_name="y")
     return np.asarray(column_or_1d(checked, warn=True))
-
-
-def _tabular(X: Any) -> Any:
-    """Leave a frame as it is, with its columns' types, and make an array of anything else."""
-    if isinstance(X, pa.RecordBatch):
-        return pa.table(X)
-    if hasattr(X, "columns"):
-        return X
-    return check_array(X, dtype=None, ensure_all_finite=False, allow_nd=True)
 
 
 def _has_names(data: Any) -> bool:

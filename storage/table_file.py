@@ -1,5 +1,6 @@
 """Write a table of results a batch at a time, as CSV, TSV or Parquet."""
 
+import gzip
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -7,7 +8,6 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from isal import igzip
 
 from alignflow.errors import InputError
 from alignflow.storage import files
@@ -26,7 +26,9 @@ def write_table(url: files.Location, batches: Iterable[pa.Table], *, overwrite: 
     if not name.endswith(_SUFFIXES):
         raise InputError(f"The name {files.redact(url)} must end in one of {', '.join(_SUFFIXES)}.")
     with files.whole_file(url, overwrite=overwrite) as file, ExitStack() as stack:
-        sink = stack.enter_context(igzip.open(file, "wb")) if name.endswith(".gz") else file
+        sink: Any = file
+        if name.endswith(".gz"):
+            sink = stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0))
         for batch in batches if name.endswith(".parquet") else map(_inert, batches):
             writer = writer or stack.enter_context(_writer(name, sink, batch.schema))
             writer.write_table(batch)

@@ -33,7 +33,7 @@ def descend(
         for variable in range(len(rows)):
             random = random * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
             rows[kept] = starts[variable] + codes[event, variable]
-            kept += random >> np.uint64(32) >= threshold
+            kept += bool(random >> np.uint64(32) >= threshold)
         for output in range(outputs):
             error[output] = 0
         for each in range(kept):

@@ -59,12 +59,12 @@ def grouped(column: Column, counts: NDArray[np.int64], most: int) -> NDArray[np.
 
 def standardised(column: Column, counts: NDArray[np.int64]) -> NDArray[np.float32]:
     """Each interval's middle as a standard score, with 0 for a missing or unseen value."""
-    edges, counts = np.array(column.edges), counts[: len(column.edges) + 1] + 1e-9
+    edges, weights = np.array(column.edges), counts[: len(column.edges) + 1] + 1e-9
     edges = edges / (np.abs(edges).max() or 1)  # Squares of huge numbers would overflow.
     gaps = np.diff(edges) if len(edges) > 1 else np.ones(1)
     middles = np.append(edges[0] - gaps[0] / 2, edges + np.append(np.diff(edges), gaps[-1]) / 2)
-    middles -= np.average(middles, weights=counts)
-    scores = middles / np.sqrt(np.average(middles**2, weights=counts))
+    middles -= np.average(middles, weights=weights)
+    scores = middles / np.sqrt(np.average(middles**2, weights=weights))
     padding = 0, column.valency + 1 - len(scores)
     return np.pad(scores.clip(-_FARTHEST, _FARTHEST), padding).astype(np.float32)
 

@@ -17,9 +17,10 @@ from alignflow.encoding.columns import Pixels
 from alignflow.encoding.images import Images, write_pixel_values
 from alignflow.encoding.spelling import pixel_names
 from alignflow.encoding.substrates import distorted, random_regions
+from alignflow.learning.features import in_intervals
 from alignflow.learning.linear import Design, fit_linear
 from alignflow.learning.recipe import Recipe
-from alignflow.learning.slicings import LIMITS, induce_tree, slicing_of
+from alignflow.learning.slicings import CATEGORIES, LIMITS, induce_tree, slicing_of
 from alignflow.learning.target import Target
 from alignflow.model.frames import offset_grid
 from alignflow.model.readout import Readout, Slicing
@@ -93,7 +94,9 @@ def _region_slicing(
 ) -> Slicing | None:
     regions, seed = drawn
     size, values = (regions.shape[1], regions.shape[2]), tuple(map(str, range(pixels.values)))
-    encoding = Encoding(tuple(Column(name, values) for name in pixel_names(*size)))
+    columns = (Column(name, values, "number") for name in pixel_names(*size))
+    # Many shades are grouped for the search, and as intervals they stay with their neighbours.
+    encoding = Encoding(tuple(map(in_intervals, columns) if len(values) > CATEGORIES else columns))
     codes = _encode(regions, pixels, encoding)
     if not (tree := induce_tree(encoding, codes, {**limits, "seed": seed})):
         return None

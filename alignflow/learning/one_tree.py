@@ -1,6 +1,7 @@
 """The read-out that is one readable tree: each slice predicts what its training events had."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,12 +27,13 @@ def grow_tree(examples: Examples, recipe: Recipe) -> Decomposition:
     coarse, groupings = coarsened(examples.predictors, examples.codes[:-1])
     encoding, codes = coarse.encoding, coarse.read_all()
     induced = induce_tree(encoding, codes, LIMITS | limits) if recipe.decompositions else None
-    classes = target.values
+    classes: NDArray[Any] = target.values
     if not target.classifies:
         classes = np.quantile(classes, np.arange(1, _RANGES) / _RANGES).searchsorted(classes)
     label = Column(examples.label.name, tuple(map(str, range(int(classes.max()) + 1))))
     history = History.of(
-        Encoding((*encoding.columns, label)), np.vstack([codes, classes.astype(np.uint16)])
+        Encoding((*encoding.columns, label)),
+        np.vstack([codes, classes.astype(np.uint16)], dtype=np.uint16),
     )
     model = Model(encoding, induced) if induced else None
     grown = entropy_tree(history, label=label.name, model=model, max_fuds=splits)

@@ -26,7 +26,7 @@ LIMITS = {
 """Small fuds keep slices large enough to learn from, and a read-out can ignore a poor one."""
 
 _SEARCHED_EVENTS, _LEAST_EVENTS = 20_000, 20
-_INTERVALS, _CATEGORIES = 5, 12
+INTERVALS, CATEGORIES = 5, 12
 _MOST_SLICES = 1 << 14
 
 Groupings = Mapping[str, Transform]
@@ -71,7 +71,7 @@ def coarsened(encoding: Encoding, codes: Codes) -> tuple[History, Groupings]:
     """
     columns, groupings, codes = list(encoding.columns), {}, codes.copy()
     for row, column in enumerate(encoding.columns):
-        if column.valency > (most := _INTERVALS if column.edges else _CATEGORIES):
+        if column.valency > (most := INTERVALS if column.edges else CATEGORIES):
             lookup = grouped(column, np.bincount(codes[row], minlength=column.valency), most)[:-1]
             name = f"<{column.name},grouped>"
             groupings[name] = Transform.numbered(name, [column.name], lookup, int(lookup.max()) + 1)

@@ -27,6 +27,7 @@ from alignflow.learning.trees import boost, to_forest
 from alignflow.model.readout import Forest, Readout, Slicing
 
 _FOLDS, _ENOUGH_HELD_OUT, _PATIENCE = 5, 2000, 40
+_NEGLIGIBLE = 1e-4  # A fall in the loss.
 _PASSES = (3, 10, 30, 100)
 _LEAVES, _EVENTS_TO_SKIP_LEAVES = (5, 12, 32), (10_000, 50_000)
 _SHARES = np.linspace(0, 1, 11)
@@ -104,21 +105,23 @@ class _Problem:
         trees = islice(boost(codes, self.tested, target, leaves, self.seed), most)
         for done, tree in enumerate(trees, 1):
             tree.add(held_codes, scores)
-            if (loss := held.loss(scores)) < lowest - 1e-4:
+            if (loss := held.loss(scores)) < lowest - _NEGLIGIBLE:
                 lowest, best, rounds = loss, scores.copy(), done
             elif done > 1.1 * rounds + _PATIENCE:
                 break
         return best, rounds
 
-    def tables(self, sizes: Iterable[int], passes: int, factor: float) -> Scores:
+    def tables(self, blank: Readout, variables: NDArray[np.uint16], passes: int) -> Scores:
         """The linear model of all the events, as the variables' tables."""
-        weights = self._fit_linear(self.design, self.target, passes) * np.float32(factor)
+        weights = self._fit_linear(self.design, self.target, passes)
         *rows, slopes = np.split(weights, starts_of(self.design.sizes)[1:])
-        tables = [np.zeros((size, self.target.outputs), np.float32) for size in sizes]
+        tables = [table.copy() for table in blank.tables]
         for feature, own in zip(self.weighted, rows, strict=True):
             tables[feature.variable] += own[feature.lookup]
         for feature, slope in zip(self.sloped, slopes, strict=True):
             tables[feature.variable] += np.outer(feature.lookup, slope)
+        for table, codes in zip(tables[: len(blank.columns)], variables, strict=False):
+            table[-1] = np.bincount(codes, minlength=len(table)) @ table / len(codes)  # Unseen.
         return np.concatenate(tables)
 
     def forest(self, leaves: int, rounds: int, factor: float) -> Forest:
@@ -156,7 +159,8 @@ def fit_table(
     readout = replace(
         blank,
         base=target.centre + share * target.scale * target.constant(),
-        weights=problem.tables(blank.sizes, linear.setting, (1 - share) * target.scale),
+        weights=np.float32((1 - share) * target.scale)
+        * problem.tables(blank, variables, linear.setting),
         forest=problem.forest(trees.setting, rounds, share * target.scale),
     )
     return readout, held.figures(scores)
@@ -185,7 +189,7 @@ def _best(
         parts, rounds = zip(*cluster.map(partial(attempt, setting), folds), strict=True)
         scores = np.concatenate(parts)
         trial = _Trial(held.loss(scores), setting, scores, math.ceil(np.mean(rounds)))
-        if trials and trial.loss > 0.995 * trials[-1].loss:
+        if trials and trial.loss > 0.995 * trials[-1].loss - _NEGLIGIBLE:
             break
         trials.append(trial)
     return trials[-1]

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, fields, replace
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -13,13 +14,14 @@ from numpy.typing import NDArray
 from alignflow.cluster import Cluster
 from alignflow.encoding import Encoding
 from alignflow.errors import InputError
+from alignflow.kernels.jit import on_compile
 from alignflow.learning.examples import BLANKS, Examples, load_examples, read_quantities
 from alignflow.learning.fit import fit
 from alignflow.learning.recipe import BUCKETS, Recipe
 from alignflow.learning.target import Figures, figures_of
 from alignflow.model import Model
 from alignflow.pipeline.ingest import load_history
-from alignflow.pipeline.job import result_files, run_record
+from alignflow.pipeline.job import COMPILING, result_files, run_record
 from alignflow.pipeline.plan import held_out_reading
 from alignflow.pipeline.predict import Predictor
 from alignflow.pipeline.progress import Note, Progress, quiet
@@ -84,7 +86,8 @@ def train(
     if settings.test is not None and (settings.reading.labels is None) != (test_labels is None):
         raise InputError("With --test, give both --labels and --test-labels, or neither.")
     run, start = None if out is None else Run(out), time.perf_counter()
-    with nullcontext(cluster) if cluster else settings.cluster() as workers:
+    compiling = on_compile(cache(lambda: progress(COMPILING)))
+    with compiling, nullcontext(cluster) if cluster else settings.cluster() as workers:
         examples = load_examples(data, settings, recipe, workers, progress)
         held_out = _held_out(examples, settings, test_labels, workers)
         job = _identity(examples, recipe)

@@ -30,9 +30,9 @@ _BATCH_EVENTS = 1 << 16
 
 
 class Slices(NamedTuple):
-    """Where some events end. Event i is in the slice `index[i]` of those described."""
+    """Where some events end. Event i is in the slice `numbers[i]` of those described."""
 
-    index: NDArray[np.intp]
+    numbers: NDArray[np.intp]
     names: list[str]
     """`f3s17` is the slice of fud 3's derived state number 17."""
     label_counts: list[tuple[int, ...]]
@@ -83,7 +83,7 @@ class Predictor:
             return readout.respond(readout.scores(readout.codes(codes, self.encoding.rows)))
         slices = self.slices(codes)
         counts = np.array(slices.label_counts, np.float64)
-        return np.asarray(counts / counts.sum(axis=1, keepdims=True))[slices.index]
+        return np.asarray(counts / counts.sum(axis=1, keepdims=True))[slices.numbers]
 
     def _table(self, codes: Codes) -> pa.Table:
         slices, figures = self.slices(codes), {}
@@ -98,7 +98,7 @@ class Predictor:
             prediction = to_arrow(self._responses(codes))
         else:
             prediction = pa.nulls(codes.shape[1], pa.string())
-        names = to_texts(slices.names).take(to_arrow(slices.index))
+        names = to_texts(slices.names).take(to_arrow(slices.numbers))
         columns = {"prediction": prediction, "slice": names, **figures}
         columns["note"] = self._notes(codes, slices.fell_short)
         return pa.Table.from_arrays([*columns.values()], [*columns])
@@ -118,7 +118,7 @@ class Predictor:
 
     def _notes(self, codes: Codes, fell_short: NDArray[np.bool_]) -> pa.Array:
         """Name the columns that have an unseen value, or else say that the state is new."""
-        unseen = codes >= np.array(self.encoding.valencies, codes.dtype)[:, None]
+        unseen = np.greater_equal(codes, np.array(self.encoding.valencies, codes.dtype)[:, None])
         rows, events = np.flatnonzero(unseen.any(axis=1)), np.flatnonzero(unseen.any(axis=0))
         patterns, inverse = np.unique(unseen[np.ix_(rows, events)], axis=1, return_inverse=True)
         listed = (", ".join(self.encoding.names[row] for row in rows[each]) for each in patterns.T)
@@ -174,10 +174,11 @@ def predictions(
     """Yield the predictions a shard at a time, so that the data need not fit in memory."""
     progress(Step("ingest"))
     copies = _copies(data, reading, [*dict.fromkeys(carry)]) if carry else None
-    shards, ahead = predictor.read(data, reading, cluster).shards, []
+    shards = predictor.read(data, reading, cluster).shards
+    ahead: list[pa.Table] = []
     for done, table in enumerate(cluster.stream(predictor.tabulate, shards), 1):
         if copies:
-            while sum(map(len, ahead)) < len(table):
+            while sum(len(batch) for batch in ahead) < len(table):
                 ahead.append(next(copies))
             copied = pa.concat_tables(ahead)
             ahead = [copied[len(table) :]]
