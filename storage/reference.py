@@ -63,7 +63,7 @@ def _read_history(
         and indexes.ndim == 2
         and np.all((indexes >= 0) & (indexes < valencies[:, None]))
     ):
-        raise InputError(f"{place} has an index that is out of range")
+        raise InputError(f"{place} has an index that is out of range or not a whole number")
     return listed, indexes
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ _DECIMALS = 10  # Scores that agree this far are tied, whatever their rounding e
 def conditional_tuples(
     extend: Callable[[list[Tuple]], Sequence[Scores]], max_size: int, beam_width: int
 ) -> list[tuple[Tuple, float]]:
-    """Every tuple of every beam with its label entropy, best first; ties go by variable order.
+    """Every tuple of every beam with its label entropy, best first; of equals, the shortest.
 
     `extend` gives, for each of some tuples, its label entropy with each candidate added. That must
     be exactly 0 where the label is determined.
@@ -30,7 +31,8 @@ def conditional_tuples(
         beam = _best(parents, np.array(extend(parents)), beam_width)
         found += beam
         parents = [variables for _, variables, score in beam if score > 0]
-    return [(variables, score) for _, variables, score in sorted(found)]
+    # The sort is stable, so a tuple precedes the longer ones that explain no more.
+    return [(variables, score) for _, variables, score in sorted(found, key=itemgetter(0))]
 
 
 def _best(parents: list[Tuple], scores: Scores, width: int) -> list[tuple[float, Tuple, float]]:

@@ -44,7 +44,7 @@ def plain_conditional_tuples(frame, label, max_size, width):
         pool = {tuple(sorted({*old, new})) for old in parents for new in {*frame} - {label, *old}}
         beam = sorted((round(score(names), 10), names) for names in pool)[:width]
         found, parents = found + beam, [names for entropy, names in beam if entropy > 0]
-    return sorted(found)
+    return sorted(found, key=lambda each: (each[0], len(each[1]), each[1]))
 
 
 @given(st.integers(0, 10**6), st.integers(1, 60), st.integers(1, 6), st.integers(1, 4))
