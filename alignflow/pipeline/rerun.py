@@ -1,7 +1,7 @@
 """The steps that bring a job's latest version up to date with its data and settings."""
 
 import json
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -128,8 +128,10 @@ class Rerun:
         previous = self._previous
         if not previous or previous.inputs | {"data": self._inputs["data"]} != self._inputs:
             return True
-        record = Run(self._versions.run(previous.number)).record()
-        return bool(record["job"]["data"] != history_digest)
+        with suppress(InputError):  # A damaged version is replaced.
+            record = Run(self._versions.run(previous.number)).record()
+            return bool(record["job"]["data"] != history_digest)
+        return True
 
 
 def _data_digest(*sources: str | None) -> str:
