@@ -209,7 +209,7 @@ class _Supervised(_Estimator):
         name = str(getattr(y, "name", None) or label.name)
         while name in history.encoding:
             name += "_"
-        chosen = choose(np.ones(history.events, bool), history, recipe.seed)
+        chosen = choose(np.ones(history.events, bool), history, target.outputs, recipe.seed)
         label, labels, target = replace(label, name=name), labels[chosen], target[chosen]
         examples = Examples.of(history, label, labels, target, chosen, (data, reading))
         with self._cluster() as cluster:

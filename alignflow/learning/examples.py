@@ -25,11 +25,12 @@ from alignflow.storage.history import History
 from alignflow.storage.readers import open_source
 
 MAX_CLASSES = 1000
-MAX_CELLS = 1 << 27
-"""Rows times columns to learn from. Larger data is sampled."""
+MAX_EVENTS, MAX_CELLS = 2_000_000, 1 << 27
+"""The most rows to learn from, and rows times columns and classes. Larger data is sampled."""
 BLANKS = (MISSING, "")
 """How a missing label is spelled: in a tidied column, and in one taken as it is."""
 _FEW_NUMBERS = 20
+_WIDEST = 1e30  # Terms have single precision.
 
 Mask = NDArray[np.bool_]
 
@@ -94,12 +95,12 @@ def load_examples(
     task = recipe.task or ("regress" if recipe.log or _is_quantity(label, reading) else "classify")
     if task == "regress":
         quantities = _quantities(data, reading, label, labels)
-        chosen = choose(np.isfinite(quantities), history, recipe.seed, progress)
+        chosen = choose(np.isfinite(quantities), history, 1, recipe.seed, progress)
         labels, target = labels[chosen], quantity_target(quantities[chosen], recipe.log)
         what = "a quantity. Add --task classify if its values are classes"
     else:
         known = np.array([value not in BLANKS for value in label.values])[labels]
-        chosen = choose(known, history, recipe.seed, progress)
+        chosen = choose(known, history, min(label.valency, MAX_CLASSES), recipe.seed, progress)
         present, labels = np.unique(labels[chosen], return_inverse=True)
         label = replace(label, values=tuple(label.values[code] for code in present))
         target = class_target(labels, label)
@@ -110,9 +111,12 @@ def load_examples(
     return Examples.of(history, label, labels, target, chosen, (data, reading))
 
 
-def choose(labelled: Mask, history: History, seed: int, progress: Progress = quiet) -> Mask:
+def choose(
+    labelled: Mask, history: History, outputs: int, seed: int, progress: Progress = quiet
+) -> Mask:
     """The events to learn from: those with a label, or as many of them as fit."""
-    events, most = np.flatnonzero(labelled), MAX_CELLS // len(history.encoding.columns)
+    events, width = np.flatnonzero(labelled), len(history.encoding.columns) + outputs
+    most = min(MAX_CELLS // width, MAX_EVENTS)
     if len(events) < 2:
         raise InputError(f"Training needs two rows with a label, and there are {len(events)}.")
     if len(events) < len(labelled):
@@ -139,6 +143,10 @@ def class_target(labels: NDArray[Any], label: Column) -> Target:
 def quantity_target(quantities: NDArray[np.float64], log: bool) -> Target:
     if log and quantities.min() <= 0:
         raise InputError(f"--log needs a label above 0, and one is {quantities.min():g}.")
+    if not (log or np.ptp(quantities) == 0 or 1 / _WIDEST < np.ptp(quantities) < _WIDEST):
+        raise InputError(
+            f"The label's range must be from {1 / _WIDEST:g} to {_WIDEST:g}. Rescale it."
+        )
     return Target.of_quantities(quantities, log)
 
 
@@ -150,8 +158,8 @@ def read_quantities(data: Any, reading: Reading, name: str) -> NDArray[np.float6
 
 
 def _is_quantity(label: Column, reading: Reading) -> bool:
-    if label.kind != "number" or label.edges:
-        return label.kind == "number"
+    if label.edges or label.kind != "number":
+        return bool(label.edges)
     numbers = label.quantities("number")
     numbers = numbers[np.isfinite(numbers)]
     many = len(numbers) > _FEW_NUMBERS and reading.labels is None
@@ -161,7 +169,11 @@ def _is_quantity(label: Column, reading: Reading) -> bool:
 def _quantities(
     data: Any, reading: Reading, label: Column, labels: NDArray[Any]
 ) -> NDArray[np.float64]:
-    if label.edges and label.kind == "number":
+    if label.kind == "date":
+        raise InputError(
+            f"{label.name!r} holds dates. Predict a number, such as days from a start."
+        )
+    if label.edges:
         return read_quantities(data, reading, label.name)
     numbers = label.quantities("number")
     for value, number in zip(label.values, numbers, strict=True):

@@ -26,7 +26,8 @@ from alignflow.model.frames import offset_grid
 from alignflow.model.readout import Readout, Slicing
 from alignflow.pipeline.progress import Progress, Step
 
-_REGION_LIMITS = {**LIMITS, "max_fuds": 127, "max_derived_volume": 16, "shuffles": 1}
+_REGION_LIMITS = {**LIMITS, "max_derived_volume": 16, "shuffles": 1, "effort": 0}
+_FUDS, _FUDS_TIMES_OUTPUTS = 127, 10_000  # The second keeps a model of many classes small.
 _REGIONS, _REGIONS_AN_IMAGE, _LEAST_REGIONS = 50_000, 20, 5
 _SMALLEST, _LARGEST, _MOST_SIDE = 1 / 7, 5 / 14, 16  # A region's side, as a share of the image's.
 _WINDOWS_A_SIDE = 14
@@ -48,7 +49,8 @@ def fit_images(
     pixels, (events, *shape) = encoding.pixels or Pixels(), images.shape
     shares = np.linspace(_LARGEST, _SMALLEST, recipe.decompositions)
     sides = [min(max(round(share * max(shape)), 2), _MOST_SIDE) for share in shares]
-    limits = _REGION_LIMITS | dict(recipe.limits)
+    fuds = min(_FUDS, _FUDS_TIMES_OUTPUTS // target.outputs)
+    limits = {**_REGION_LIMITS, "max_fuds": fuds, **recipe.limits}
     progress(Step("induce"))
     drawn = [_regions(images, side, recipe.seed + n) for n, side in enumerate(sides)]
     found = cluster.map(partial(_region_slicing, pixels, tuple(shape), limits), drawn)

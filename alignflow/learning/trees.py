@@ -15,7 +15,7 @@ from alignflow.learning.target import Target
 from alignflow.model.readout import Forest
 
 _ROOT = np.zeros(1, np.int32)
-_EVENT_SHARE, _FEATURE_SHARE, _FEWEST_FEATURES = 0.7, 0.3, 6
+_EVENT_SHARE, _FEWEST_FEATURES = 0.7, 6
 _LARGE = 10_000
 
 
@@ -44,7 +44,9 @@ def boost(
     random, events, outputs = np.random.default_rng(seed), len(target), target.outputs
     sizes = np.array([feature.size for feature in features])
     ordered = np.array([feature.ordered for feature in features])
-    seen = min(max(math.ceil(_FEATURE_SHARE * len(sizes)), _FEWEST_FEATURES), len(sizes))
+    # A large tree is for interactions, which it can only find if it sees all their features.
+    share = min(0.15 + leaves / 40, 0.9)
+    seen = min(max(math.ceil(share * len(sizes)), _FEWEST_FEATURES), len(sizes))
     histograms = np.empty((leaves, np.sort(sizes)[-seen:].sum(), 2 * outputs + 1))
     least = min(max(events // 200, 1), 20)
     rate = (0.1 if events > _LARGE else 0.05) * (2 if outputs > 1 else 1)

@@ -123,7 +123,7 @@ def test_rows_without_a_label_are_left_out(make):
 
 
 def test_data_too_large_to_hold_is_sampled_with_its_labels(monkeypatch):
-    monkeypatch.setattr(examples, "MAX_CELLS", 800)
+    monkeypatch.setattr(examples, "MAX_EVENTS", 200)
     trained = alignflow.train(houses(), label="price", test=houses(), shard_events=64, **QUICK)
     assert trained.events == 200
     assert trained.test["rmse"] < 30_000
@@ -139,6 +139,8 @@ def test_data_too_large_to_hold_is_sampled_with_its_labels(monkeypatch):
         ({}, {"max_trees": -1}, "--max-trees is -1"),
         ({}, {"classic": "1"}, "is for induce"),
         ({}, {"test": houses().drop(columns="town")}, "no column 'town'"),
+        ({"price": np.arange(400) * 1e40}, {}, "Rescale"),
+        ({"price": pd.date_range("2020", periods=400)}, {}, "holds dates"),
         ({"price": "same"}, {}, "one class"),
         ({"price": np.arange(400) - 0.5}, {"log": True}, "above 0"),
     ],
