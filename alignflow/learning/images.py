@@ -31,10 +31,10 @@ _FUDS, _FUDS_TIMES_OUTPUTS = 127, 10_000  # The second keeps a model of many cla
 _REGIONS, _REGIONS_AN_IMAGE, _LEAST_REGIONS = 50_000, 20, 5
 _SMALLEST, _LARGEST, _MOST_SIDE = 1 / 7, 5 / 14, 16  # A region's side, as a share of the image's.
 _WINDOWS_A_SIDE = 14
-_EVENTS, _MOST_COPIES, _SPREAD = 180_000, 9, 0.15
+_EVENTS, _MOST_VERSIONS, _SPREAD = 180_000, 10, 0.15
 _BATCH_PIXELS = 1 << 23
 _STEPS, _FEWEST_PASSES, _MOST_PASSES = 750_000, 5, 20
-_DROPOUT = 0.6
+_DROPOUT, _PACE = 0.6, {False: 0.3, True: 4.0}
 
 
 def fit_images(
@@ -46,26 +46,17 @@ def fit_images(
     progress: Progress,
 ) -> Readout:
     """Fit a read-out to images whose pixels are the columns of `encoding`."""
-    pixels, (events, *shape) = encoding.pixels or Pixels(), images.shape
-    shares = np.linspace(_LARGEST, _SMALLEST, recipe.decompositions)
-    sides = [min(max(round(share * max(shape)), 2), _MOST_SIDE) for share in shares]
-    fuds = min(_FUDS, _FUDS_TIMES_OUTPUTS // target.outputs)
-    limits = {**_REGION_LIMITS, "max_fuds": fuds, **recipe.limits}
-    progress(Step("induce"))
-    drawn = [_regions(images, side, recipe.seed + n) for n, side in enumerate(sides)]
-    found = cluster.map(partial(_region_slicing, pixels, tuple(shape), limits), drawn)
-    slicings = tuple(filter(None, found))
+    slicings = _region_slicings(
+        encoding.pixels or Pixels(), images, target.outputs, recipe, cluster
+    )
     # Slices say all that single pixels would, so pixels are terms only where there are none.
     columns = {} if slicings else {each.name: each.valency + 1 for each in encoding.columns}
     blank = Readout.blank(target.link, columns, slicings, target.outputs)
 
-    copies = (
-        min(_EVENTS // events - 1, _MOST_COPIES)
-        if recipe.distortions is None
-        else recipe.distortions
-    )
-    versions = 1 + max(copies, 0)
-    step = max(_BATCH_PIXELS // math.prod(shape), 1)
+    events, step = len(images), max(_BATCH_PIXELS // images[0].size, 1)
+    versions = min(max(_EVENTS // events, 1), _MOST_VERSIONS)
+    if recipe.distortions is not None:
+        versions = 1 + recipe.distortions
     starts = range(0, events, step)
     batches = ((images[at : at + step], at, copy) for copy in range(versions) for at in starts)
     codes, done = np.empty((versions * events, len(blank.sizes)), np.uint16), 0
@@ -74,13 +65,26 @@ def fit_images(
         progress(Step("slice", done, len(codes)))
 
     progress(Step("fit"))
-    design = Design(codes, blank.sizes, np.ones((len(codes), 1), np.float32))
-    passes = min(max(_STEPS // len(codes), _FEWEST_PASSES), _MOST_PASSES)
-    repeated, pace = target[np.tile(np.arange(events), versions)], 4 if target.classifies else 0.3
-    dropout = _DROPOUT if slicings else 0.0
-    weights = fit_linear(design, repeated, passes, recipe.seed, pace=pace, dropout=dropout)
-    weights *= np.float32(target.scale)
+    weights = np.float32(target.scale) * fit_linear(
+        Design(codes, blank.sizes, np.ones((len(codes), 1), np.float32)),
+        target[np.tile(np.arange(events), versions)],
+        min(max(_STEPS // len(codes), _FEWEST_PASSES), _MOST_PASSES),
+        recipe.seed,
+        pace=_PACE[target.classifies],
+        dropout=_DROPOUT if slicings else 0.0,
+    )
     return replace(blank, base=weights[-1].astype(float) + target.centre, weights=weights[:-1])
+
+
+def _region_slicings(
+    pixels: Pixels, images: Images, outputs: int, recipe: Recipe, cluster: Cluster
+) -> tuple[Slicing, ...]:
+    shape, shares = images.shape[1:], np.linspace(_LARGEST, _SMALLEST, recipe.decompositions)
+    sides = [min(max(round(share * max(shape)), 2), _MOST_SIDE) for share in shares]
+    fuds = min(_FUDS, _FUDS_TIMES_OUTPUTS // outputs)
+    limits = {**_REGION_LIMITS, "max_fuds": fuds, **recipe.limits}
+    drawn = (_regions(images, side, seed) for seed, side in enumerate(sides, recipe.seed))
+    return tuple(filter(None, cluster.map(partial(_region_slicing, pixels, shape, limits), drawn)))
 
 
 def _regions(images: Images, side: int, seed: int) -> tuple[Images, int]:
