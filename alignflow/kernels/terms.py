@@ -36,13 +36,27 @@ def add_leaves(
     leaves: Scores,
     scores: NDArray[np.float64],
 ) -> None:
-    """Add the leaf that each event reaches in each tree."""
+    """Add the leaf that each event reaches in each tree.
+
+    A block's events go down a level at a time. Their steps then overlap and need no branch, which
+    is several times faster than walking one event to its leaf. Unsigned indexes are not wrapped.
+    """
+    nodes, moving = np.empty(_BLOCK, np.int32), np.empty(_BLOCK, np.uint32)
     for first in range(0, len(scores), _BLOCK):
+        block = scores[first : first + _BLOCK]
         for root in roots:
-            for event in range(first, min(first + _BLOCK, len(scores))):
-                node = root
-                while node >= 0:
-                    passed = passes[starts[node] + codes[variables[node], event]]
-                    node = children[node, np.uint8(passed)]
-                for output in range(scores.shape[1]):
-                    scores[event, output] += leaves[~node, output]
+            for event in range(len(block)):
+                nodes[event], moving[event] = root, event
+            count = len(block) if root >= 0 else 0
+            while count:
+                before, count = count, 0
+                for place in range(before):
+                    at = moving[place]
+                    node = np.uint32(nodes[at])
+                    code = codes[np.uint32(variables[node]), np.uint64(first + at)]
+                    child = children[node, np.uint8(passes[np.uint64(starts[node] + code)])]
+                    nodes[at], moving[np.uint32(count)] = child, at
+                    count += bool(child >= 0)
+            for output in range(block.shape[1]):
+                for event in range(len(block)):
+                    block[event, output] += leaves[np.uint32(~nodes[event]), output]
