@@ -124,6 +124,7 @@ class _Text:
         probe = f'probe"{self.delimiter * len(self.names)}' if b'"' in block else ""
         if probe:
             content = memoryview(b"".join([content, f"\n{probe}\n".encode()]))
+        step = len(content) + 1 if probe else _cache_sized_step(block, len(self.names))
         invalid: list[pyarrow.csv.InvalidRow] = []
 
         def note(row: pyarrow.csv.InvalidRow) -> str:
@@ -133,9 +134,7 @@ class _Text:
 
         table = pyarrow.csv.read_csv(
             pa.BufferReader(content),
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=len(content) + 1, column_names=self.names
-            ),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=step, column_names=self.names),
             pyarrow.csv.ParseOptions(
                 delimiter=self.delimiter, newlines_in_values=bool(probe), invalid_row_handler=note
             ),
@@ -197,6 +196,14 @@ def _not_text(url: str, encoding: str) -> InputError:
         f"{files.redact(url)} is not {encoding} text. If it is a table of text, name its encoding, "
         "such as --encoding cp1252 or --encoding utf-16."
     )
+
+
+def _cache_sized_step(block: bytes, columns: int) -> int:
+    """Choose how much Arrow parses at a time: little enough for the cache, but more than a row."""
+    half = max(1 << 20, columns << 13)
+    windows = range(0, len(block) - half, half)
+    short_rows = all(block.find(b"\n", start, start + half) >= 0 for start in windows)
+    return 2 * half if short_rows else len(block) + 1
 
 
 def _last_line_start(block: bytes) -> int:

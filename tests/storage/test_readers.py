@@ -160,6 +160,12 @@ def test_a_header_is_told_from_data(content, names, save):
     assert load(save(content)).encoding.names == names
 
 
+@pytest.mark.parametrize("length", [1_900_000, 5_000_000])
+def test_a_very_long_cell(length, save):
+    history = load(save("a,b\n" + "1,x\n" * 300_000 + f"2,{'y' * length}\n3,x\n"))
+    assert history.counts[0].tolist() == [300_000, 1, 1]
+
+
 def test_the_layout_can_be_stated(save):
     path = save("made on,Monday\n1 2\n3 4\n5 6\n")
     history = load(path, skip_rows=1, delimiter=" ", header=True)
