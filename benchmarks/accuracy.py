@@ -81,6 +81,7 @@ def contestants(name):
     values = PIXEL_VALUES.get(name)
     yield "ours", ours(pixel_values=values), lambda X: X
     yield "not induced", ours(pixel_values=values, decompositions=0), lambda X: X
+    yield "one tree", ours(pixel_values=values, method="tree"), lambda X: X
     if values:
         from lightgbm import LGBMClassifier
 

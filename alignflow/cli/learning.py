@@ -64,6 +64,8 @@ def train(data: str, out: str, as_json: bool, **options: Any) -> None:
     Trees are induced without the label. A read-out of their slices and of the columns is then
     fitted to it.
     """
+    from alignflow.cli.text import plain
+    from alignflow.learning.outline import outline
     from alignflow.learning.train import train
 
     with show_progress() as progress:
@@ -71,6 +73,9 @@ def train(data: str, out: str, as_json: bool, **options: Any) -> None:
     if as_json:
         print_json(result.to_json())
         return
+    if options["method"] == "tree":
+        for line in outline(result.model):
+            click.echo(plain(line).plain)
     for name, figures in (("Cross-validated", result.validation), ("Held out", result.test)):
         if figures:
             listed = (form.format(figures[key]) for key, form in _FORMATS.items() if key in figures)

@@ -71,6 +71,18 @@ def test_both_methods_learn_both_tasks_and_survive_their_file(method):
         assert alignflow.predict(loaded, make()) == alignflow.predict(trained.model, make())
 
 
+def test_one_tree_is_printed_as_conditions():
+    rows = ["a,p,no"] * 3 + ["a,q,yes"] * 3 + ["b,p,yes", "b,q,yes"] * 6
+    Path("data.csv").write_text("\n".join(["first,second,y", *rows]))
+    printed = run("train data.csv --label y --method tree --decompositions 0 --out run").stdout
+    assert printed.splitlines()[:4] == [
+        "first = a [6]",
+        "  second = p [3]: no (86%)",
+        "  second = q [3]: yes (89%)",
+        "first = b [12]: yes (99%)",
+    ]
+
+
 def test_induction_lets_a_linear_model_learn_a_parity():
     """Two pairs of columns share a parity, which is the label. No single column shows it."""
     bits = np.random.default_rng(0).integers(2, size=(3000, 12))
