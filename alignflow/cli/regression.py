@@ -59,8 +59,7 @@ def _models(record: dict[str, Any]) -> Iterator[str | Table]:
         f"Errors on {record['scored_rows']:,} {record['errors_on']}:"
     )
     rows = [
-        [name, *(model[key] for key in ("columns", "rmse", "mae", "mape"))]
-        + [_gap(**model["less_bic"]["rmse"]) if "less_bic" in model else ""]
+        [name, *(model[key] for key in ("columns", "rmse", "mae", "mape")), _gap(model)]
         for name, model in record["models"].items()
     ]
     last = "RMSE - bic (95%)" * any(row[-1] for row in rows)
@@ -95,7 +94,7 @@ def _findings(record: dict[str, Any]) -> Iterator[str | Table]:
     if skipped := record["rows"]["unlabelled"]:
         yield f"Rows left out for having no label: {skipped:,}"
     test, tails = found["breusch_pagan"], found["standardised_residuals"]
-    yield f"Breusch-Pagan: {_cell(test['statistic'])} on {test['df']} degrees, p = {_cell(test['p'])}"
+    yield "Breusch-Pagan: {} on {} degrees of freedom, p = {}".format(*map(_cell, test.values()))
     yield f"Standardised residuals: from {tails['min']:.1f} to {tails['max']:.1f}"
     if groups := found["spread_by_group"]:
         yield ""
@@ -107,8 +106,10 @@ def _counted(counts: dict[str, int]) -> list[str]:
     return [f"{name} ({count:,})" for name, count in counts.items()]
 
 
-def _gap(observed: float, low: float, high: float) -> str:
-    return f"{_cell(observed)} ({_cell(low)}, {_cell(high)})"
+def _gap(model: dict[str, Any]) -> str:
+    if "less_bic" not in model:
+        return ""
+    return "{} ({}, {})".format(*map(_cell, model["less_bic"]["rmse"].values()))
 
 
 def _cell(value: Any) -> str:

@@ -11,8 +11,11 @@ from alignflow.cli.options import json_option, print_json
 from alignflow.cli.progress import show_progress
 from alignflow.flows.studies import STUDIES, run_study
 
-_MARKS = {"exact": "", "shuffle": "~", "induced": "*"}
-_LEGEND = "~ depends on a random shuffle\n* comes from our own model, not the published one"
+_MARKS = {"exact": "", "shuffle": "~", "induced": "*", "search": "*"}
+_ALLOW = {"mnist": "ten minutes; if stopped, it carries on", "regression": "two minutes"}
+_LEGEND = (
+    "~ depends on a random shuffle\n* comes from our own model or search, not the published one"
+)
 
 
 @click.command()
@@ -23,8 +26,7 @@ _LEGEND = "~ depends on a random shuffle\n* comes from our own model, not the pu
 @json_option
 def study(name: str, data: str | None, out: str, overwrite: bool, as_json: bool) -> None:
     """Walk a published analysis, induce its model anew, and show its figures beside ours."""
-    allow = "ten minutes; if stopped, it carries on" if name == "mnist" else "half a minute"
-    click.echo(f"Running the {name} study. Allow {allow}.", err=True)
+    click.echo(f"Running the {name} study. Allow {_ALLOW.get(name, 'half a minute')}.", err=True)
     with show_progress() as progress:
         rows = run_study(name, out, data, overwrite=overwrite, progress=progress)
     if as_json:
@@ -43,5 +45,8 @@ def study(name: str, data: str | None, out: str, overwrite: bool, as_json: bool)
 def _spelled(row: dict[str, Any]) -> list[str]:
     """Both figures, to as many decimals as were published."""
     pair = row["published"], row["ours"]
+    if pair[0] is None:
+        interval = " ({:,.0f} to {:,.0f})".format(*row["interval"]) if row["interval"] else ""
+        return ["", f"{pair[1]:,.{0 if abs(pair[1]) >= 100 else 1}f}{interval}"]
     decimals = len(str(pair[0]).partition(".")[2]) if pair[0] else 6 * bool(round(pair[1], 6))
     return [f"{figure:,.{decimals}f}" for figure in pair]

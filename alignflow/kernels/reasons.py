@@ -267,7 +267,7 @@ def _level(circuit: Circuit, work: Work, floor: Floats) -> float:
 
 @routine
 def _refresh(circuit: Circuit, work: Work) -> None:
-    """Bring `totals` up to date. Predictions and bounds are all summed here, so they round alike."""
+    """Bring `totals` up to date. Predictions and bounds are both summed here, to round alike."""
     for tree in range(len(circuit.trees)):
         if not work.valid[circuit.trees[tree]]:
             _walk(circuit, work, tree)

@@ -1,6 +1,6 @@
 """Reasons: conditions, true of a row, that guarantee a model's prediction for it."""
 
-from alignflow.reasons.boosted import BoostedTrees, Split, Test
+from alignflow.reasons.boosted import BoostedTrees, Predicate, Split
 from alignflow.reasons.conditions import Condition, Range
 from alignflow.reasons.explainer import Explainer, Reason, Verdict
 from alignflow.reasons.goal import Goal
@@ -15,10 +15,10 @@ __all__ = [
     "Explainer",
     "Goal",
     "ModelExplainer",
+    "Predicate",
     "Range",
     "Reason",
     "Split",
-    "Test",
     "Theory",
     "TreeExplainer",
     "Verdict",

@@ -20,7 +20,7 @@ COMPARISONS = {
 }
 
 
-class Test(NamedTuple):
+class Predicate(NamedTuple):
     """A comparison of a feature with a threshold, or `in` with a set of category codes.
 
     `missing` is the answer for a missing value. `zero`, if given, is the answer for 0.
@@ -31,8 +31,6 @@ class Test(NamedTuple):
     operand: Any
     missing: bool = False
     zero: bool | None = None
-
-    __test__ = False  # Test runners collect classes by this name.
 
     def answers(self, values: Floats) -> Flags:
         """Thresholds are rounded to the precision of the values."""
@@ -51,7 +49,7 @@ Tree: TypeAlias = "Split | float"
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    test: Test
+    test: Predicate
     if_false: Tree
     if_true: Tree
 
@@ -83,7 +81,7 @@ class BoostedTrees:
     named: bool = True
 
     @cached_property
-    def tests(self) -> tuple[Test, ...]:
+    def tests(self) -> tuple[Predicate, ...]:
         """The distinct tests, in order of first sight."""
         return tuple({split.test: None for tree in self.trees for split in splits_of(tree)})
 

@@ -87,7 +87,7 @@ class Case(NamedTuple):
             raise InputError(
                 f"{self.name} has no row {row}: give --row from 0 to {firsts[-1] - 1}."
             )
-        shard = firsts.searchsorted(row, "right") - 1
+        shard = int(firsts.searchsorted(row, "right")) - 1
         [found] = question.answer(
             self.explainer, self.cells(self.shards[shard])[[row - firsts[shard]]]
         )

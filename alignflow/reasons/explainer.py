@@ -170,8 +170,8 @@ class Explainer(ABC):
         rows = np.column_stack([cells[pick] for cells, pick in zip(choices, picks.T, strict=True)])
         for block in self._blocks(rows):
             if len(failing := block[np.any(self._bound(block, margins) < floors, axis=1)]):
-                cells = zip(self._positions, examples, failing[0].tolist(), strict=True)
-                found = {name: values[cell] for name, values, cell in cells}
+                values = map(dict.get, examples, failing[0].tolist())
+                found = dict(zip(self._positions, values, strict=True))
                 return Verdict("refuted", bound, found, self.predict(failing[:1])[0])
         return Verdict("proved" if complete else "unknown", bound)
 

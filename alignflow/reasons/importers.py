@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from alignflow.errors import InputError
-from alignflow.reasons.boosted import BoostedTrees, Split, Test, Tree, splits_of
+from alignflow.reasons.boosted import BoostedTrees, Predicate, Split, Tree, splits_of
 from alignflow.reasons.goal import Link
 from alignflow.storage import files
 from alignflow.storage.model_file import MAX_MODEL_BYTES
@@ -82,7 +82,7 @@ def _link(objective: str) -> Link:
     raise InputError(f"its objective, {objective}, is not supported")
 
 
-def _assemble(root: int, read: Callable[[int], float | tuple[Test, int, int]]) -> Tree:
+def _assemble(root: int, read: Callable[[int], float | tuple[Predicate, int, int]]) -> Tree:
     """Build a tree from a reader of nodes, which gives a leaf, or a test and its two children."""
     nodes: dict[int, Any] = {}
     order = [root]
@@ -141,15 +141,15 @@ def _xgboost(learner: Mapping[str, Any]) -> BoostedTrees:
 
 def _xgboost_node(
     record: Mapping[str, Any], features: Sequence[str], weight: float, node: int
-) -> float | tuple[Test, int, int]:
+) -> float | tuple[Predicate, int, int]:
     left, value = record["left_children"][node], float(record["split_conditions"][node])
     if left == -1:
         return value * weight
-    test = Test(features[record["split_indices"][node]], ">=", value)
+    test = Predicate(features[record["split_indices"][node]], ">=", value)
     if record.get("categories_nodes") and record["split_type"][node]:
         place = record["categories_nodes"].index(node)
         start, size = record["categories_segments"][place], record["categories_sizes"][place]
-        test = Test(test.feature, "in", frozenset(record["categories"][start : start + size]))
+        test = Predicate(test.feature, "in", frozenset(record["categories"][start : start + size]))
     missing = not record["default_left"][node]
     return test._replace(missing=missing), left, record["right_children"][node]
 
@@ -202,7 +202,7 @@ def _lightgbm(text: str) -> BoostedTrees:
 
 def _lightgbm_node(
     record: Mapping[str, list[str]], features: Sequence[str], scale: float, node: int
-) -> float | tuple[Test, int, int]:
+) -> float | tuple[Predicate, int, int]:
     if node < 0:
         return float(record["leaf_value"][~node]) * scale
     feature, threshold = features[int(record["split_feature"][node])], record["threshold"][node]
@@ -213,10 +213,10 @@ def _lightgbm_node(
         start, stop = map(int, record["cat_boundaries"][int(threshold) : int(threshold) + 2])
         words = np.array(record["cat_threshold"][start:stop], "<u4")
         codes = np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
-        return Test(feature, "in", frozenset(codes.tolist())), right, left
-    test, default = Test(feature, ">", float(threshold)), not flags & 2
+        return Predicate(feature, "in", frozenset(codes.tolist())), right, left
+    test, default = Predicate(feature, ">", float(threshold)), not flags & 2
     if abs(test.operand) == _LIGHTGBM_ZERO:  # These two thresholds only set zero apart.
-        test = Test(feature, ">" if test.operand > 0 else ">=", 0.0)
+        test = Predicate(feature, ">" if test.operand > 0 else ">=", 0.0)
     match flags >> 2:
         case 0:  # Training met no gap, so one counts as zero.
             return test._replace(missing=float(threshold) < 0), left, right

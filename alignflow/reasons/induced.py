@@ -42,7 +42,7 @@ class ModelExplainer(Explainer):
         self._predictor = predictor = Predictor(model)
         self._ends: list[End] = []
         readout = None if slices else model.readout
-        classes = [] if slices or not predictor._classes else predictor._classes.to_pylist()
+        classes = [] if slices or not predictor.classes else predictor.classes.to_pylist()
         wiring = _Wiring(predictor.encoding, readout.base if readout else [0])
         if readout:
             wiring.add_readout(readout)
@@ -68,16 +68,16 @@ class ModelExplainer(Explainer):
         tree = self._predictor.model.decomposition
         if not tree:
             return Outputs("choice", [WHOLE])
-        counted = self._predictor._counted
+        counted = self._predictor.counted
         states = [sorted(node.label_counts) if counted else range(node.fud.volume) for node in tree]
         if sum(map(len, states)) > MAX_SLICES:
             raise InputError(f"The model has over {MAX_SLICES:,} slices, too many to explain.")
         self._ends = [(at, state) for at, own in enumerate(states) for state in (UNDECIDED, *own)]
-        names, counts, _ = zip(*(self._predictor._slice(*end) for end in self._ends), strict=True)
+        names, counts, _ = zip(*(self._predictor.slice_at(*end) for end in self._ends), strict=True)
         numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
-        chosen = np.argmax(counts, axis=1) if classes else [*map(numbers.get, names)]
+        chosen = np.argmax(counts, axis=1) if classes else np.array([numbers[n] for n in names])
         self._end = wiring.slicing(tree, self._ends)
-        wiring.add_table(self._end, np.reshape(chosen, (-1, 1)))
+        wiring.add_table(self._end, chosen[:, None])
         return Outputs("choice", classes or [*numbers])
 
     def _trace(self, values: Indexes) -> dict[str, Any]:

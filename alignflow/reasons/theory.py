@@ -15,7 +15,7 @@ from alignflow.encoding.notations import tidy
 from alignflow.encoding.spelling import MISSING
 from alignflow.errors import InputError
 from alignflow.kernels.reasons import Floats, Indexes
-from alignflow.reasons.boosted import BoostedTrees, Test
+from alignflow.reasons.boosted import BoostedTrees, Predicate
 from alignflow.reasons.conditions import Range, Scale
 
 _TRUTH = {"true": 1.0, "false": 0.0, None: math.nan}
@@ -139,10 +139,12 @@ class Attribute:
         return np.where(gaps, gap_cell, np.minimum(codes, count)), gaps
 
 
-def attributes_of(model: BoostedTrees, theory: Theory, tests: Sequence[Test]) -> list[Attribute]:
+def attributes_of(
+    model: BoostedTrees, theory: Theory, tests: Sequence[Predicate]
+) -> list[Attribute]:
     """The attributes that some of these tests read, in the order of the model's features."""
     owners = {feature: name for name, group in theory.one_hot.items() for feature in group}
-    by_feature: dict[str, list[Test]] = {feature: [] for feature in model.features}
+    by_feature: dict[str, list[Predicate]] = {feature: [] for feature in model.features}
     for test in tests:
         by_feature[test.feature].append(test)
     found: dict[str, Attribute] = {}
@@ -166,7 +168,9 @@ def attributes_of(model: BoostedTrees, theory: Theory, tests: Sequence[Test]) ->
     return [*found.values()]
 
 
-def _numerical(name: str, tests: Sequence[Test], model: BoostedTrees, missing: bool) -> Attribute:
+def _numerical(
+    name: str, tests: Sequence[Predicate], model: BoostedTrees, missing: bool
+) -> Attribute:
     """Cut the line at every threshold. Each cell is known by the least number in it."""
     precision = np.float32 if model.single else np.float64
     points = [(test.operand, test.op) for test in tests]
@@ -187,7 +191,7 @@ def _numerical(name: str, tests: Sequence[Test], model: BoostedTrees, missing: b
         )
     ]
     scale = Scale(name, ranges, missing=missing, ordered=all(op != "==" for _, op in points))
-    values = np.array(starts + [math.nan] * missing, precision)
+    values: Any = np.array(starts + [math.nan] * missing, precision)
     return Attribute(scale, {tests[0].feature: values}, tiny=model.tiny)
 
 

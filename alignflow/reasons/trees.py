@@ -17,7 +17,7 @@ from alignflow.kernels.reasons import Flags, Floats, Indexes
 from alignflow.pipeline.rows import Rows, open_rows, raw_columns
 from alignflow.pipeline.staging import Staged
 from alignflow.reading import Reading
-from alignflow.reasons.boosted import COMPARISONS, BoostedTrees, Split, Test, Tree, splits_of
+from alignflow.reasons.boosted import COMPARISONS, BoostedTrees, Predicate, Split, Tree, splits_of
 from alignflow.reasons.circuit import Builder
 from alignflow.reasons.conditions import Condition
 from alignflow.reasons.explainer import Explainer
@@ -145,7 +145,7 @@ def _bits(flags: Flags) -> int:
     return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
 
 
-def _check(model: BoostedTrees, test: Test) -> None:
+def _check(model: BoostedTrees, test: Predicate) -> None:
     is_categorical = test.feature in model.categories
     if test.feature not in model.features:
         raise InputError(f"A tree tests {test.feature!r}, which is not among the features.")
@@ -153,7 +153,7 @@ def _check(model: BoostedTrees, test: Test) -> None:
         raise InputError(f"Test {test.feature!r} with one of {' '.join(COMPARISONS)}.")
 
 
-def _add_tree(builder: Builder, tree: Tree, variables: dict[Test, int], unit: Floats) -> None:
+def _add_tree(builder: Builder, tree: Tree, variables: dict[Predicate, int], unit: Floats) -> None:
     nodes: dict[Split, int] = {}
 
     def made(node: Tree) -> int:

@@ -66,7 +66,7 @@ class Losses:
 
     @property
     def rows(self) -> int:
-        return round(self.sums[:, 0, -1].sum())
+        return int(self.sums[:, 0, -1].sum())
 
     def errors(self, model: str) -> dict[str, float]:
         """MAPE is NaN if an actual value is 0."""

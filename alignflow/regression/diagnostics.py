@@ -69,7 +69,7 @@ class _Part(NamedTuple):
     sample: Points
     notable: Points
     sums: Floats
-    """Of squared residuals times each standardised column, of fourth powers, and of exponentials."""
+    """Of squared residuals times each scaled column, of fourth powers, and of exponentials."""
 
 
 def diagnose(
@@ -83,7 +83,7 @@ def diagnose(
     """One pass over the training rows. `tags` may name columns to use as `row` and `group`."""
     parts = cluster.map(partial(_inspect, design, fit, tags, seed), shards)
     sample, notable = joined([p.sample for p in parts]), joined([p.notable for p in parts])
-    means = sum(part.sums for part in parts) / fit.rows
+    means = np.sum([part.sums for part in parts], axis=0) / fit.rows
     shared, spread = means[:-2], means[-2] - (fit.rss / fit.rows) ** 2
     statistic = fit.rows * shared @ fit.inverse @ shared / spread if spread > 0 else 0.0
     exact, freedom = notable["leverage"] > _EXACT, len(fit.columns)

@@ -34,9 +34,9 @@ class Fit:
         own = moments.select(columns)
         gram, shared, variance = own.standardised()
         slopes = np.linalg.solve(gram, shared)
-        rss = own.rows * max(variance - slopes @ shared, LEAST_UNEXPLAINED * variance)
+        rss = own.rows * max(variance - float(slopes @ shared), LEAST_UNEXPLAINED * variance)
         means = own.means + origin[np.append(columns, -1)]
-        inverse = np.linalg.inv(gram)
+        inverse = np.asarray(np.linalg.inv(gram), float)
         return cls(columns, slopes / own.scales[:-1], own.rows, rss, means, own.scales, inverse)
 
     @property

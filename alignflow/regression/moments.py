@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +28,7 @@ class Moments:
 
     @property
     def rows(self) -> int:
-        return round(self.products[-1, -1])
+        return int(self.products[-1, -1])
 
     @cached_property
     def means(self) -> Floats:
@@ -47,7 +47,7 @@ class Moments:
         return np.sqrt(np.where(varies, variances, np.inf))
 
     def standardised(self, scales: Floats | None = None) -> tuple[Floats, Floats, float]:
-        """The covariances of the scaled columns, those with the target, and the target's variance."""
+        """The scaled columns' covariances, those with the target, and the target's variance."""
         scales = (self.scales if scales is None else scales)[:-1]
         gram = self.covariance[:-1, :-1] / np.outer(scales, scales)
         return gram, self.covariance[-1, :-1] / scales, float(self.covariance[-1, -1])
@@ -73,11 +73,11 @@ class Sums:
         return Moments(self.blocks.sum(axis=0))
 
     def of_blocks(self, blocks: Sequence[int], columns: Columns) -> Moments:
-        return Moments(sum(self.blocks[block] for block in blocks)).select(columns)
+        return Moments(reduce(np.add, (self.blocks[block] for block in blocks))).select(columns)
 
 
 def add_up(design: Design, shards: Sequence[Shard], cluster: Cluster, seed: int) -> Sums:
-    """One pass over the labelled rows. Their blocks depend on their order, but not on the shards."""
+    """One pass over the labelled rows. Blocks depend on their order, but not on the shards."""
     firsts = np.cumsum([0, *cluster.map(partial(_count_labelled, design), shards)]).tolist()
     if (rows := firsts[-1]) < BLOCKS:
         raise InputError(f"A regression needs {BLOCKS} rows with a label, and there are {rows}.")

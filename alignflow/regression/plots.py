@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -14,7 +15,7 @@ from alignflow.regression.result import LITTLE_SUPPORT, Regression
 _INK, _ACCENT = "#1f5f8b", "#c8502d"
 _BARS = 25
 # Column names are text, never formulas.
-_STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 
 
 def penalties(result: Regression, axes: Axes) -> None:
@@ -24,7 +25,7 @@ def penalties(result: Regression, axes: Axes) -> None:
     axes.fill_between(logs, lasso.errors - spread, lasso.errors + spread, color=_INK, alpha=0.2)
     axes.axvline(logs[lasso.errors.argmin()], color="grey", linestyle=":", label="least error")
     axes.axvline(logs[lasso.chosen], color=_ACCENT, label=f"chosen: {len(lasso.columns)} columns")
-    axes.legend(frameon=False)
+    axes.legend(framealpha=1, edgecolor="none")
     axes.set(title="LASSO cross-validation", xlabel="log10 penalty", ylabel="mean squared error")
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from alignflow.cluster import Cluster
 from alignflow.errors import InputError
+from alignflow.pipeline.plan import held_out_reading
 from alignflow.pipeline.progress import Note, Progress, quiet
 from alignflow.pipeline.rows import Rows, open_rows
 from alignflow.pipeline.settings import Settings
@@ -84,6 +85,8 @@ def regress(
     reading, label = settings.reading, settings.reading.label_column
     if label is None or label == recipe.id:
         raise InputError("Name the column to predict with --label. It cannot also be the --id.")
+    if reading.labels is not None and settings.test is not None:
+        raise InputError("With --test, the label must be a column of both. Leave out --labels.")
     with ExitStack() as stack:
         cluster = cluster or stack.enter_context(settings.cluster())
         kept = replace(reading, keep=(*reading.keep, *recipe.tags.values()))
@@ -97,7 +100,9 @@ def regress(
             design = replace(design, induced=_induce(data, design, settings, cluster, progress))
         scored = rows
         if settings.test is not None:
-            held = open_rows(settings.test, reading, cluster=cluster, encoding=design.encoding)
+            held = open_rows(
+                settings.test, held_out_reading(settings), cluster=cluster, encoding=design.encoding
+            )
             scored = stack.enter_context(held)
         result = _study(design, rows, scored, recipe)
     if out is not None:

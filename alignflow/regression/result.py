@@ -170,4 +170,5 @@ class Regression:
 
     def __repr__(self) -> str:
         rows = "held-out" if self.evaluation.held_out else "training"
-        return f"Regression({len(self.final.columns)} columns, {rows} RMSE {self.errors()['rmse']:.6g})"
+        error = self.errors()["rmse"]
+        return f"Regression({len(self.final.columns)} columns, {rows} RMSE {error:.6g})"

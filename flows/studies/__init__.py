@@ -9,7 +9,7 @@ from alignflow.pipeline.progress import Progress, quiet
 if TYPE_CHECKING:
     from alignflow.flows.studies.figures import StagedStudy, Study
 
-STUDIES = ("mushroom", "ames", "mnist")
+STUDIES = ("mushroom", "ames", "mnist", "regression", "reasons")
 
 
 def find_study(name: str) -> "Study | StagedStudy":

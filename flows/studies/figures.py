@@ -10,7 +10,7 @@ from alignflow.pipeline.result import Result
 from alignflow.pipeline.table import Table
 from alignflow.storage import files
 
-Kind = Literal["exact", "shuffle", "induced"]
+Kind = Literal["exact", "shuffle", "induced", "search"]
 
 
 @dataclass(frozen=True)
@@ -18,13 +18,16 @@ class Figure:
     """A published figure beside ours.
 
     An `exact` one should agree to the digits shown. A `shuffle` one depends on a random shuffle.
-    An `induced` one comes from our own model, which is not the published model.
+    An `induced` one comes from our own model, which is not the published model. A `search` one
+    is the length of what our own search found. A figure that only we give has no `published`.
     """
 
     figure: str
-    published: float
+    published: float | None
     ours: float
     kind: Kind = "exact"
+    interval: tuple[float, float] | None = None
+    """Around ours, at 95%."""
 
 
 Figures = Iterator[Figure]
