@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import count, product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from alignflow.model.conversions import nullable_fud, reduced_decomposition
 from alignflow.model.decomposition import Decomposition
 from alignflow.model.fud import Fud, Transform, entry_type
 from alignflow.model.model import Model
-from alignflow.model.names import halves
+from alignflow.model.names import fud_and_layer, halves
 from alignflow.model.routing import Program, Routes, route
 
 Offset = tuple[int, int]
@@ -38,7 +38,7 @@ def image_shape(encoding: Encoding) -> tuple[int, int]:
     """The height and width that the pixels among these columns span."""
     height, width = np.max([(0, 0), *map(pixel_place, encoding.names)], axis=0).tolist()
     if not height * width:
-        raise InputError("This needs images, or a model of images, and was given a table.")
+        raise InputError("This needs images, and the data is a table. Give IDX, .npy or pictures.")
     return height, width
 
 
@@ -78,7 +78,10 @@ class Level:
     @classmethod
     def all_of(cls, model: Model, offsets: Iterable[Offset | None], number: int) -> "Level":
         """Every variable of the nullable fud. Levels that are used together differ in `number`."""
-        fud = _tagged(model.fud if model.bare else nullable_fud(model.decomposition, 3), number)
+        tree = model.decomposition
+        layers = {made[1] for made in map(fud_and_layer, tree.union.defined) if made}
+        free = next(n for n in count(3) if layers.isdisjoint(f"{letter}{n}" for letter in "scn"))
+        fud = _tagged(model.fud if model.bare else nullable_fud(tree, free), number)
         return cls(fud, fud.defined, tuple(offsets))
 
     @cached_property

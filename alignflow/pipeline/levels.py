@@ -1,6 +1,6 @@
 """Fit a lower model to the data that another model is to be built on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -59,7 +59,8 @@ def framed(region: Model, images: Encoding, offsets: Sequence[int]) -> Level:
 
 def checked(level: Level, lower: Model, encoding: Encoding) -> Level:
     """Refuse a level that reads a column which is absent, or encoded in another way."""
-    for name, column in _pairs(level):
+    pairs = ((name, column) for name, columns in level.columns.items() for column in columns)
+    for name, column in pairs:
         if column not in encoding:
             raise InputError(f"The lower model reads {column!r}, which is left out of the search.")
         if encoding[column].values != lower.encoding[name].values:
@@ -70,14 +71,14 @@ def checked(level: Level, lower: Model, encoding: Encoding) -> Level:
     return level
 
 
-def _pairs(level: Level) -> Iterator[tuple[str, str]]:
-    return ((name, column) for name, columns in level.columns.items() for column in columns)
+def middle_pixel(images: Encoding) -> str:
+    height, width = image_shape(images)
+    return f"<{height // 2 + 1},{width // 2 + 1}>"
 
 
 def centred_root(history: History, fud_id: int) -> Finding:
     """A root that opens one slice: the images whose middle pixel has ink."""
-    height, width = image_shape(history.encoding)
-    middle = f"<{height // 2 + 1},{width // 2 + 1}>"
+    middle = middle_pixel(history.encoding)
     counts = history.counts[history.encoding.index(middle)]
     has_ink = Transform.numbered(
         induced_name(fud_id, 1, 1), [middle], np.arange(len(counts)) > 0, 2

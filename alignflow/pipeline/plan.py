@@ -14,7 +14,7 @@ from alignflow.cluster.search import Search
 from alignflow.errors import InputError
 from alignflow.model.frames import Level
 from alignflow.model.fud import MAX_TABLE
-from alignflow.pipeline.levels import framed, reading_for
+from alignflow.pipeline.levels import framed, middle_pixel, reading_for
 from alignflow.pipeline.settings import Settings
 from alignflow.reading import Reading
 from alignflow.search.decomposer import free_fud_id
@@ -47,6 +47,8 @@ class Plan:
         history = history.select(name for name in history.encoding.names if name in wanted)
         substrate = history.encoding.select(n for n in history.encoding.names if n != label)
         level = framed(lower, substrate, settings.offsets) if lower else None
+        if settings.centred:
+            substrate.index(middle_pixel(substrate))
         limits = settings.choose_limits(history.events, (level or substrate).valencies)
         test = None
         if settings.test is not None:

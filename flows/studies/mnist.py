@@ -12,6 +12,7 @@ from alignflow.flows.studies.downloads import DataSet
 from alignflow.flows.studies.figures import Figure, Figures, Kind, Place, StagedStudy
 from alignflow.images.paths import draw
 from alignflow.images.query import query, windows
+from alignflow.learning.train import train
 from alignflow.model import Decomposition, Model
 from alignflow.pipeline.entropy_tree import entropy_tree
 from alignflow.pipeline.evaluation import evaluate
@@ -35,7 +36,7 @@ DATA = DataSet(
 
 _SMALL, _STANDARD = "1024,8,1024,10,30,3,256,1,15,3,5", "2048,8,1024,30,90,3,256,1,127,1,5"
 _SAMPLE = 8  # The published summations, pictures and queries take every eighth image.
-_SAMPLED = {"every": _SAMPLE, "test_every": 10, "ties": "largest"}
+_SAMPLED: dict[str, Any] = {"every": _SAMPLE, "test_every": 10, "ties": "largest"}
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,8 @@ class Induced:
         result = induce(
             _images(place), place.out, overwrite=place.overwrite, **_digits(place), **options
         )
-        model, sample = result.model, {"every": _SAMPLE, "region": options.get("region")}
+        model = result.model
+        sample: dict[str, Any] = {"every": _SAMPLE, "region": options.get("region")}
         summation = score(model, _images(place), **sample)
         ours = {
             "summed alignment": summation.alignment,
@@ -116,6 +118,17 @@ class Conditional:
         return model.reduced() if self.reduced else model
 
 
+def _trained(place: Place) -> Figures:
+    """The default classifier, beside the best published one: a tree over framed slices."""
+    for name, published, decompositions in (("induced", 92.86, None), ("pixels", None, 0)):
+        out, options = files.join(place.out, name), _test(place)
+        options.update(decompositions=decompositions, overwrite=place.overwrite)
+        test = train(_images(place), out, **options).test
+        assert test, "held-out images were given"
+        title = "per cent right" + (" without induced features" if decompositions == 0 else "")
+        yield Figure(title, published, 100 * test["accuracy"], "induced")
+
+
 def _images(place: Place) -> str:
     return str(place.data / _IMAGES)
 
@@ -136,7 +149,7 @@ def _model(place: Place, number: str) -> Model:
 def _beside(published: Sequence[float | None], ours: Mapping[str, float]) -> Figures:
     for figure, (name, own) in zip(published, ours.items(), strict=True):
         if figure is not None:
-            yield Figure(name, figure, own, "induced")
+            yield Figure(name, float(figure) if name == "seconds" else figure, own, "induced")
 
 
 def _sampled_test(place: Place, model: Model, published: Sequence[float]) -> Figures:
@@ -226,4 +239,10 @@ MODELS: dict[str, Induced | Conditional] = {
     ),
 }
 
-STUDY = StagedStudy(DATA, {f"Model {name}": recipe for name, recipe in MODELS.items()})
+STUDY = StagedStudy(
+    DATA,
+    {
+        **{f"Model {name}": recipe for name, recipe in MODELS.items()},
+        "Classifier: all 10,000 test images": _trained,
+    },
+)

@@ -86,6 +86,13 @@ def test_a_tree_on_induced_variables_stands_alone(labelled, tmp_path, lower):
     assert recounted.decomposition.nodes == model.decomposition.nodes
 
 
+def test_a_tree_can_be_grown_on_a_tree_that_reads_nullable_variables(labelled):
+    first = alignflow.entropy_tree(labelled, label="label", model=two_levels(), max_fuds=20)
+    assert any(",n3>" in name for name in first.decomposition.union.defined)
+    second = alignflow.entropy_tree(labelled, label="label", model=first, max_fuds=1)
+    assert second.decomposition[0].evidence["gain"] >= first.decomposition[0].evidence["gain"]
+
+
 def leaves_of(model, history):
     """Each event's values of all the nullable outputs, which is what defines its leaf."""
     codes, rows = history.read_all(), {name: n for n, name in enumerate(history.encoding.names)}
