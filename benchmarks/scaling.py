@@ -1,6 +1,7 @@
 """Time, memory and traffic on a generated table with planted groups, on two workers of 1 GB.
 
     python benchmarks/scaling.py FOLDER [--events 20000000] [--only CASE ...]
+    python benchmarks/scaling.py FOLDER --mnist train-images-idx3-ubyte.gz
 
 FOLDER takes the table and its history, 0.1 kB an event, and keeps them for the next run. The
 workers' scratch files take up to 0.5 kB an event in the temporary folder.
@@ -24,7 +25,9 @@ import pyarrow.parquet as pq
 import alignflow
 
 CLASSIC = "256,2,256,5,12,3,64,1,5,1,5"
+MNIST_CLASSIC = "2048,8,1024,30,90,3,256,1,127,1,5"
 WORKERS = ["--workers", "2", "--worker-memory", "1GB"]
+JOB = ["--classic", CLASSIC, *WORKERS]
 SHARDED = ["--max-resident-events", "0"]
 COLUMNS = 60
 GROUPS = [("c03", "c17", "c41"), ("c08", "c29", "c55"), ("c12", "c33", "c50")]
@@ -72,25 +75,24 @@ def run(*arguments: object) -> dict:
                 cpu[process.pid] = sum(process.cpu_times()[:2])
                 if "--multiprocessing-fork" in process.cmdline():
                     workers.add(process.pid)
-        time.sleep(0.1)
+        time.sleep(0.05)
     output, errors = client.communicate()
     if client.returncode:
         sys.exit(errors)
-    result = json.loads(output)
+    result, wall = json.loads(output), time.perf_counter() - start
     print(
-        f"{arguments[0]} {Path(str(arguments[1])).name} {' '.join(map(str, arguments[7:]))}\n"
-        f"  {time.perf_counter() - start:.1f} s, {sum(cpu.values()):.1f} s of CPU; "
+        f"{arguments[0]} {Path(str(arguments[1])).name} {' '.join(map(str, arguments[4:]))}\n"
+        f"  {wall:.1f} s, {sum(cpu.values()):.1f} s of CPU; "
         f"stages {result.get('seconds')}\n"
         f"  peak MB: client {memory[client.pid] / 1e6:.0f}, workers "
         f"{[round(memory[pid] / 1e6) for pid in workers]} (more than two means one was killed)",
         flush=True,
     )
-    return result | {"cpu": sum(cpu.values())}
+    return result | {"wall": wall, "cpu": sum(cpu.values())}
 
 
-def induce(data: Path, *options: str) -> dict:
-    out = data.parent / "run"
-    return run("induce", data, "--out", out, "--overwrite", "--classic", CLASSIC, *options)
+def induce(data: Path, folder: Path, *options: str) -> dict:
+    return run("induce", data, "--out", folder / "run", "--overwrite", *options)
 
 
 def compare(what: str, first: dict, second: dict) -> None:
@@ -100,22 +102,24 @@ def compare(what: str, first: dict, second: dict) -> None:
 
 def whole(folder: Path, events: int) -> None:
     """From the raw table to the model, with residency left to the product."""
-    tree = alignflow.load(induce(table(folder, events), *WORKERS)["run"]).decomposition
+    tree = alignflow.load(induce(table(folder, events), folder, *JOB)["run"]).decomposition
     for group in GROUPS:
         fuds = [node.id for node in tree if set(group) <= set(node.fud.underlying)]
         print(f"  planted group {group} is read whole by fuds {fuds}")
 
 
 def growth(folder: Path, events: int) -> None:
-    large, small = (induce(history(folder, n), *WORKERS, *SHARDED) for n in (events, events // 10))
+    large, small = (
+        induce(history(folder, n), folder, *JOB, *SHARDED) for n in (events, events // 10)
+    )
     compare("Ten times the events", large, small)
 
 
 def overhead(folder: Path, events: int) -> None:
     """The resident search gets the memory that it needs."""
     data = history(folder, events // 10)
-    sharded = induce(data, *WORKERS, *SHARDED)
-    resident = induce(data, *WORKERS[:-1], "8GB", "--max-resident-events", str(events))
+    sharded = induce(data, folder, *JOB, *SHARDED)
+    resident = induce(data, folder, *JOB[:-1], "8GB", "--max-resident-events", str(events))
     assert sharded["fingerprint"] == resident["fingerprint"]
     compare("Sharded against resident", sharded, resident)
 
@@ -152,13 +156,25 @@ def traffic(folder: Path, events: int) -> None:
         )
 
 
+def cores(folder: Path, images: Path) -> None:
+    """One worker against two on the 127-fud MNIST model: whole commands, the best of three."""
+    job = ["--pixel-values", "2", "--classic", MNIST_CLASSIC]
+    runs = [induce(images, folder, *job, "--workers", count) for count in "121212"]
+    one, two = (min(each["wall"] for each in runs[first::2]) for first in (0, 1))
+    print(f"Two workers finish {one / two:.2f} times sooner than one")
+
+
 if __name__ == "__main__":
     cases = {case.__name__: case for case in (whole, growth, overhead, traffic)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--events", type=int, default=20_000_000)
     parser.add_argument("--only", nargs="+", choices=cases, default=list(cases))
+    parser.add_argument("--mnist", type=Path, help="time two cores on these images instead")
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
-    for name in given.only:
-        cases[name](given.folder, given.events)
+    if given.mnist:
+        cores(given.folder, given.mnist)
+    else:
+        for name in given.only:
+            cases[name](given.folder, given.events)
