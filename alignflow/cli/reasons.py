@@ -31,7 +31,9 @@ if TYPE_CHECKING:
 @click.option(
     "--one-hot", multiple=True, metavar="NAME", help="Columns NAME_LEVEL are one attribute."
 )
-@click.option("--binary", multiple=True, metavar="COLUMN", help="This column is 0 or 1.")
+@click.option(
+    "--binary", multiple=True, metavar="COLUMN[=LEVEL]", help="0 or 1, or 1 at that level."
+)
 @reading_options
 @cluster_options
 @json_option
@@ -72,10 +74,10 @@ def explain(
     elif out is not None:
         click.echo(f"Wrote the reasons for {rows:,} rows.", err=True)
     else:
-        _print_reason(row or 0, reason)
+        _print_reason(row or 0, reason, any(scale.unseen for scale in case.explainer.scales))
 
 
-def _print_reason(row: int, reason: "Reason") -> None:
+def _print_reason(row: int, reason: "Reason", seen_only: bool) -> None:
     from rich.console import Console
 
     from alignflow.cli.text import plain
@@ -93,6 +95,8 @@ def _print_reason(row: int, reason: "Reason") -> None:
         f"Every row gets {outcome}" + (f" if ({length}):" if reason.conditions else "."),
         *(f"  {condition}" for condition in reason.conditions),
     ]
+    if seen_only:
+        lines.append("This holds for all values that were seen in training.")
     if reason.route:
         lines.append(f"It passes through fud {', then '.join(s['fud'] for s in reason.route)}.")
     console = Console(highlight=False, soft_wrap=True)

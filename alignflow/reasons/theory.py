@@ -52,7 +52,8 @@ class Theory:
         """Match features to the data's columns.
 
         A feature `COLUMN_LEVEL` stands for a level if the data has `COLUMN` in its place, or if
-        `COLUMN` is among `one_hot`. Underscores match spaces, which LightGBM replaces.
+        `COLUMN` is among `one_hot`. An entry of `binary` is `COLUMN`, or `COLUMN=LEVEL` if the data
+        has that level for 1. Underscores match spaces, which LightGBM replaces.
         """
         if not model.named and len(columns) != len(model.features):
             raise InputError(
@@ -72,9 +73,14 @@ class Theory:
             if cuts:
                 groups.setdefault(owners[name[: cuts[-1]]], {})[feature] = name[cuts[-1] + 1 :]
         renamed = {feature: found[feature] for feature in model.features if feature in found}
-        if unmatched := sorted({*one_hot} - {*groups} | {*binary} - {*renamed.values()}):
+        features, flags = {column: feature for feature, column in renamed.items()}, {*binary}
+        for entry in flags - {*features}:
+            if (pair := entry.partition("="))[0] in features:
+                groups[pair[0]] = {features[pair[0]]: pair[2]}
+                flags.remove(entry)
+        if unmatched := sorted({*one_hot} - {*groups} | flags - {*features}):
             raise InputError(f"The model has no features for {unmatched[0]!r}. Check the name.")
-        return cls(groups, [f for f in renamed if renamed[f] in binary], columns=renamed)
+        return cls(groups, [features[column] for column in flags], columns=renamed)
 
 
 @dataclass(frozen=True)
@@ -94,7 +100,7 @@ class Attribute:
     def cells(self, batch: pa.Table, present: Collection[str]) -> Indexes:
         """Each row's cell. A one-hot attribute may come as its own column, or as its indicators."""
         scale = self.scale
-        is_coded = any(name in present for name in self.indicators)
+        is_coded = any(name in present for name in self.indicators if name != scale.name)
         for name in self.indicators if is_coded else [scale.name]:
             if name not in present:
                 raise InputError(f"The model reads the column {name!r}, which the data lacks.")
@@ -206,7 +212,7 @@ def _numbers(batch: pa.Table, name: str) -> Floats:
         if odd := next((text for text in texts if text not in _TRUTH), None):
             raise InputError(
                 f"Column {name!r} holds {odd!r}, but the model takes a number there. "
-                "Code the column as it was coded for training."
+                f"Code it as for training, or name the level that is 1: --binary '{name}=LEVEL'."
             )
         entries = np.array([_TRUTH[text] for text in texts])
     return np.asarray(entries if cells.index is None else entries[cells.index])

@@ -9,7 +9,7 @@ import pandas as pd
 
 from alignflow.errors import InputError
 from alignflow.flows.studies import ames
-from alignflow.flows.studies.figures import Figure, Figures, Place, StagedStudy
+from alignflow.flows.studies.figures import Figure, Figures, Kind, Place, StagedStudy
 from alignflow.reasons import Goal, Reason, Theory, TreeExplainer, load_trees
 from alignflow.reasons.explain import explain
 from alignflow.storage import files
@@ -76,7 +76,7 @@ def boosted_trees(place: Place) -> Figures:
     yield Figure("variables", 978, len(explainer.tests))
     yield Figure("attributes tested", 44, len(explainer.scales))
     yield Figure("prediction for the first case", 158241.68, direct[0].prediction)
-    yield from _lengths("direct", direct, (311, 328, 344), (40, 42, 43))
+    yield from _lengths("direct", direct, (311, 328.5, 344), (40, 42, 43))
     yield from _lengths("within 10%", shorter, (42, 46, 48), (33, 37, 40), "search")
     checks = (
         explainer.check(row, r.conditions, GOAL) for row, r in zip(cells, shorter, strict=True)
@@ -108,9 +108,9 @@ def trained_model(place: Place) -> Figures:
 def _lengths(
     name: str,
     reasons: Sequence[Reason],
-    literals: Sequence[int],
+    literals: Sequence[float],
     conditions: Sequence[int],
-    kind: Any = "exact",
+    kind: Kind = "exact",
 ) -> Figures:
     for part, published in (("literals", literals), ("conditions", conditions)):
         ours = np.quantile([len(getattr(reason, part)) for reason in reasons], [0, 0.5, 1])

@@ -94,3 +94,16 @@ def test_a_slice_is_explained_with_its_route(tmp_path):
     assert [*first["state"]] == [*model.decomposition[0].fud.derived]
     assert found["prediction"].startswith(f"f{last['fud']}s")
     assert all(each["levels"] == [rows[each["attribute"]][row]] for each in found["conditions"])
+
+
+def test_a_trained_run_is_explained_as_it_predicts(saved, tmp_path):
+    _, data, rows, price = saved
+    alignflow.train(
+        rows.assign(price=price), tmp_path / "run", label="price", max_trees=30, workers=1
+    )
+    assert run(tmp_path / "run", data, "--within", 0.05, "--out", tmp_path / "r.csv").exit_code == 0
+    found = pd.read_csv(tmp_path / "r.csv")
+    predicted = alignflow.predict(tmp_path / "run", data)["prediction"].to_numpy()
+    assert found["prediction"].to_numpy() == pytest.approx(predicted)
+    assert (found["high"] <= 1.05 * predicted).all()
+    assert found["conditions"].min() == 1

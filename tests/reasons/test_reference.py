@@ -9,6 +9,8 @@ import pytest
 
 import alignflow
 from alignflow.errors import InputError
+from alignflow.flows.studies.figures import Place
+from alignflow.flows.studies.reasons import boosted_trees
 from alignflow.reasons import (
     BoostedTrees,
     Goal,
@@ -148,9 +150,27 @@ def test_an_interval_of_no_width_loses_nothing_to_rounding(ames):
         assert len(shorter.literals) < 100
 
 
+def test_the_raw_file_needs_only_its_binary_levels_named(ames, shared):
+    record, *_ = ames
+    files, flags = (
+        (shared / record["model"], shared / record["data"]),
+        ["Street=Pave", "CentralAir=Y"],
+    )
+    reason = alignflow.explain(*files, row=3, binary=flags)
+    assert [*reason.literals] == record["cases"][0]["direct_reason"]
+    assert "Street = Pave" in str(reason)
+
+
 def test_one_hot_columns_give_the_reasons_of_the_raw_ones(ames):
     record, explainer, cells, houses, model = ames
     groups = [each["name"] for each in record["attributes"] if each["kind"] == "categorical"]
     coded = pd.get_dummies(houses, columns=groups).reindex(columns=model.features, fill_value=0)
     reasons = alignflow.explain(model, coded, one_hot=groups, binary=["Street", "CentralAir"])
     assert reasons == explainer.direct(cells)
+
+
+def test_the_study_gives_the_published_figures(shared, tmp_path):
+    pytest.importorskip("xgboost")
+    figures = [*boosted_trees(Place(shared / "data" / "ames", str(tmp_path), "trees", False))]
+    exact = [each for each in figures if each.kind == "exact"]
+    assert [round(each.ours, 2) for each in exact] == [each.published for each in exact]

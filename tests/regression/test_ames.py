@@ -85,3 +85,16 @@ def test_the_studys_figures_are_the_published_ones(shared, tmp_path, stage):
     place = Place(shared / "data" / "ames", str(tmp_path), stage, False)
     figures = [each for each in regression.STUDY.stages[stage](place) if each.published]
     assert [round(each.ours) for each in figures] == [each.published for each in figures]
+
+
+def test_the_comparison_pairs_each_model_with_the_baseline(shared, tmp_path, monkeypatch):
+    def contenders(houses, seed):
+        prices = cleaning.split(houses, seed)[1]["SalePrice"]
+        return {"baseline": prices + 300, "nearer": prices + 100 + (seed or 0)}
+
+    monkeypatch.setattr(regression, "contenders", contenders)
+    [*regression.comparison(Place(shared / "data" / "ames", str(tmp_path), "table", False))]
+    # The gaps are -200 to -191, with a deviation of 3.03: 2.26 * 3.03 * sqrt(0.35) = 4.05.
+    assert (tmp_path / "table" / "comparison.md").read_text().splitlines()[-1] == (
+        "| nearer | 100 | -200 (-200 to -200) | 104 | -196 (-200 to -191) |"
+    )
