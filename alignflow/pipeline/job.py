@@ -90,7 +90,7 @@ class Job:
         """Encode the data and any held-out data, and settle the limits."""
         with self._stage("ingest"):
             self._plan = plan = Plan.of(self._data, self._settings, self._load)
-        self._notes = [str(decision) for decision in plan.history.encoding.decisions]
+        self._notes = plan.history.encoding.report()
         limits = (f"--{name.replace('_', '-')} {n}" for name, n in asdict(plan.limits).items())
         for text in (*self._notes, f"Limits: {' '.join(limits)}"):
             self._progress(Note(text))
