@@ -58,6 +58,7 @@ def grow(
     derivatives: Scores,
     candidates: Candidates,
     least: int,
+    least_gain: float,
     histograms: Sums,
     tree: Tree,
 ) -> int:
@@ -82,7 +83,7 @@ def grow(
             )
         for leaf in range(split + 1):
             chosen = leaf if gains[leaf] > gains[chosen] else chosen
-        if split == most - 1 or gains[chosen] <= 0:
+        if split == most - 1 or gains[chosen] <= least_gain:
             break
         # The smaller child is the new leaf. It is counted, and its sibling is what remains.
         row, new, (start, stop) = candidates.rows[best[chosen]], split + 1, spans[chosen]

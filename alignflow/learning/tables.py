@@ -28,8 +28,9 @@ from alignflow.model.readout import Forest, Readout, Slicing
 
 _FOLDS, _ENOUGH_HELD_OUT, _PATIENCE = 5, 2000, 40
 _NEGLIGIBLE = 1e-4  # A fall in the loss.
-_PASSES = (3, 10, 30, 100)
-_LEAVES, _EVENTS_TO_SKIP_LEAVES = (5, 12, 32), (10_000, 50_000)
+_PASSES, _MOST_STEPS = (1, 3, 10, 30, 100), 2_000_000
+_LEAVES = {5: 10_000, 12: 50_000, 32: math.inf}  # Each size of tree, and the most events it suits.
+_EVENTS_A_WEIGHT = 20
 _SHARES = np.linspace(0, 1, 11)
 _STEPS = 9  # Of the staircase that lets a number's effect bend.
 _NUMBER_SCALE = 0.7
@@ -105,7 +106,7 @@ class _Problem:
         trees = islice(boost(codes, self.tested, target, leaves, self.seed), most)
         for done, tree in enumerate(trees, 1):
             tree.add(held_codes, scores)
-            if (loss := held.loss(scores)) < lowest - _NEGLIGIBLE:
+            if (loss := held.loss(scores)) < 0.999 * lowest - _NEGLIGIBLE:
                 lowest, best, rounds = loss, scores.copy(), done
             elif done > 1.1 * rounds + _PATIENCE:
                 break
@@ -149,9 +150,11 @@ def fit_table(
 
     folds = _folds(target, recipe.seed)
     held = target[np.concatenate([events for _, events in folds])]
-    leaves = _LEAVES[sum(len(target) > events for events in _EVENTS_TO_SKIP_LEAVES) :]
-    linear = _best(problem.try_linear, _PASSES, folds, held, cluster)
-    trees = _best(partial(problem.try_trees, recipe.max_trees), leaves, folds, held, cluster)
+    passes = [each for each in _PASSES if each * len(target) <= _MOST_STEPS] or _PASSES[:1]
+    linear = _best(problem.try_linear, passes, folds, held, cluster)
+    trees = _best(
+        partial(problem.try_trees, recipe.max_trees), _leaves(target), folds, held, cluster
+    )
     averages = ((share, share * trees.scores + (1 - share) * linear.scores) for share in _SHARES)
     share, scores = min(averages, key=lambda average: held.loss(average[1]))
 
@@ -164,6 +167,12 @@ def fit_table(
         forest=problem.forest(trees.setting, rounds, share * target.scale),
     )
     return readout, held.figures(scores)
+
+
+def _leaves(target: Target) -> list[int]:
+    """The sizes of tree that are worth trying."""
+    first, *larger = (leaves for leaves, most in _LEAVES.items() if len(target) <= most)
+    return [first, *(n for n in larger if n * target.outputs * _EVENTS_A_WEIGHT <= len(target))]
 
 
 def _folds(target: Target, seed: int) -> list[Fold]:

@@ -16,7 +16,8 @@ from alignflow.model.readout import Forest
 
 _ROOT = np.zeros(1, np.int32)
 _EVENT_SHARE, _FEWEST_FEATURES = 0.7, 6
-_LARGE = 10_000
+_LARGE, _FASTEST = 10_000, 0.25
+_LEAST_GAIN = 0.1  # It keeps trees small once the classes are told apart.
 
 
 class Grown(NamedTuple):
@@ -49,14 +50,16 @@ def boost(
     seen = min(max(math.ceil(share * len(sizes)), _FEWEST_FEATURES), len(sizes))
     histograms = np.empty((leaves, np.sort(sizes)[-seen:].sum(), 2 * outputs + 1))
     least = min(max(events // 200, 1), 20)
-    rate = (0.1 if events > _LARGE else 0.05) * (2 if outputs > 1 else 1)
+    # One tree serves every output, so it corrects each of them less.
+    rate = min((0.1 if events > _LARGE else 0.05) * math.sqrt(outputs), _FASTEST)
+    least_gain = _LEAST_GAIN if target.classifies else 0.0
     scores = np.tile(target.constant(), (events, 1))
     while True:
         rows, tree = random.permutation(len(sizes))[:seen], Tree.blank(leaves, outputs)
         candidates = Candidates(rows, starts_of(sizes[rows]), ordered[rows])
         sample = np.flatnonzero(random.random(events, np.float32) < _EVENT_SHARE)
         derivatives = target.derivatives(scores)
-        splits = grow(codes, sample, derivatives, candidates, least, histograms, tree)
+        splits = grow(codes, sample, derivatives, candidates, least, least_gain, histograms, tree)
         sums = tree.sums[: splits + 1]
         steps = (-rate * sums[:, :outputs] / (sums[:, outputs:-1] + PENALTY)).astype(np.float32)
         grown = Grown(tree.variables[:splits], tree.children[:splits], tree.passes[:splits], steps)

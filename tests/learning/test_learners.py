@@ -32,7 +32,7 @@ def grown(codes, derivatives, leaves, ordered=True):
     candidates = Candidates(rows, starts_of([SIZE] * len(rows)), np.full(len(rows), ordered))
     scratch = np.empty((leaves, SIZE * len(rows), derivatives.shape[1]))
     events = np.arange(codes.shape[1])
-    assert grow(codes, events, derivatives, candidates, LEAST, scratch, tree) == leaves - 1
+    assert grow(codes, events, derivatives, candidates, LEAST, 0.0, scratch, tree) == leaves - 1
     return tree
 
 
