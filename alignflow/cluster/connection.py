@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import dask.config
 from distributed import Client, KilledWorker, LocalCluster, Security, rpc
@@ -40,7 +40,7 @@ class Connection:
         resources.enter_context(
             dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"})
         )
-        self._scheduler: Any = client.scheduler
+        self._scheduler = cast(Any, client.scheduler)
         self._address = self._scheduler.address
         self._last_worker_seen = time.monotonic()
         self.slots: list[str] = []

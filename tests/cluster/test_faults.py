@@ -132,7 +132,7 @@ def test_a_run_that_cannot_be_written_says_so_and_carries_on_later(tmp_path, exp
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="no device that is always full")
 def test_a_full_scratch_disk_says_so(monkeypatch):
     real = induction.Layout
-    monkeypatch.setattr(induction, "Layout", lambda events, _: real(events, True))
+    monkeypatch.setattr(induction, "Layout", lambda events, spills: real(events, True))
     monkeypatch.setattr("tempfile.TemporaryFile", lambda: open("/dev/full", "r+b", 0))  # noqa: SIM115
     with pytest.raises(StorageError, match="the disk is full"):
         alignflow.induce(segmented_table(), classic=CLASSIC, max_resident_events=0)

@@ -52,7 +52,7 @@ def check(cluster, layout, search, max_resident_events):
 def test_on_threads(layout, search, threads, max_resident_events, spills):
     real = induction.Layout
     with pytest.MonkeyPatch.context() as patch, Cluster(threads) as cluster:
-        patch.setattr(induction, "Layout", lambda *_: real(500, spills))
+        patch.setattr(induction, "Layout", lambda *_, **__: real(500, spills))
         patch.setattr(remote, "_BATCH_BYTES", 10_000)
         patch.setattr(resident, "_THREAD_SECONDS", 1e-9)
         check(cluster, layout, search, max_resident_events)
