@@ -111,6 +111,9 @@ class Part(_Follower):
     def tables(self, log: Log, tuples: Tuples) -> NDArray[np.uint64]:
         return self._total(partial(self._prepared, log), lambda events: events.tables(tuples))
 
+    def occupied(self, log: Log, tuples: Tuples) -> Any:
+        return self._total(partial(self._prepared, log), lambda events: events.occupied(tuples))
+
     def count(self, log: Log, parents: Tuples, wanted: NDArray[np.bool_]) -> NDArray[np.uint32]:
         return self._total(
             partial(self._prepared, log), lambda events: events.count(parents, wanted)

@@ -90,6 +90,9 @@ class RemoteSlice(ABC):
     def tables(self, tuples: Tuples) -> NDArray[np.uint64]: ...
 
     @abstractmethod
+    def occupied(self, tuples: Tuples) -> Sequence[Any]: ...
+
+    @abstractmethod
     def observe(self, parents: Tuples, wanted: NDArray[np.bool_]) -> NDArray[np.int64]: ...
 
     @abstractmethod
@@ -114,6 +117,10 @@ class SharedSlice(RemoteSlice):
     def tables(self, tuples: Tuples) -> NDArray[np.uint64]:
         parts = divide(len(tuples), self._cluster.workers)
         return np.concatenate(self._ask(methodcaller("tables", tuples[part]) for part in parts), 1)
+
+    def occupied(self, tuples: Tuples) -> Sequence[Any]:
+        sides: Sequence[Any] = self._ask([methodcaller("occupied", tuples)])[0]
+        return sides
 
     def observe(self, parents: Tuples, wanted: NDArray[np.bool_]) -> NDArray[np.int64]:
         parts = divide(len(parents), self._cluster.workers)
@@ -168,6 +175,11 @@ class ShardedSlice(RemoteSlice):
             for batch in self._batches(sizes)
         )
         return np.concatenate(list(self._reduce(steps)), axis=1)
+
+    def occupied(self, tuples: Tuples) -> Sequence[Any]:
+        sides: Sequence[Any]
+        (sides,) = self._reduce([(methodcaller("occupied", self._log, tuples), tuple)])
+        return sides
 
     def observe(self, parents: Tuples, wanted: NDArray[np.bool_]) -> NDArray[np.int64]:
         states = volumes(parents, self._all_valencies)

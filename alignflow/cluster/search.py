@@ -14,7 +14,7 @@ from alignflow.model import Fud, Transform, induced_name
 from alignflow.model.frames import Level
 from alignflow.model.routing import Indexes, visit
 from alignflow.search.decomposer import Finding, OpenSlice, Path, open_children
-from alignflow.search.fud import FoundFud
+from alignflow.search.found import FoundFud
 from alignflow.search.limits import Limits
 from alignflow.search.slices import Events, Lift
 from alignflow.storage.history import Shard

@@ -41,7 +41,7 @@ class Partitions(NamedTuple):
 
 class Rolled(NamedTuple):
     valencies: Integers
-    """(partitions, blocks): after rolling, or 0 for a block in which nothing merged."""
+    """(partitions, blocks): after rolling, or 0 for a block that gives no variable."""
     starts: Integers
     """(partitions, blocks): where the block's part of `lookups` and of `tallies` starts."""
     lookups: NDArray[np.uint16]
@@ -67,7 +67,8 @@ class _Scratch(NamedTuple):
     shrinks: Floats
 
 
-def roll(scoring: Scoring, tables: Tables, partitions: Partitions) -> Rolled:
+def roll(scoring: Scoring, tables: Tables, partitions: Partitions, classic: bool) -> Rolled:
+    """The classic roll must merge something, and gives no variable for a block left whole."""
     volumes = partitions.volumes
     (count, axes), width, states = volumes.shape, int(volumes.max(initial=1)), int(volumes.sum())
     cells, starts = (
@@ -88,7 +89,7 @@ def roll(scoring: Scoring, tables: Tables, partitions: Partitions) -> Rolled:
         np.empty(axes),
     )
     merges = Merges.with_room(axes, width, cells, int((volumes**2).sum(axis=1).max(initial=0)))
-    _roll_all(scoring, tables, partitions, merges, scratch, rolled)
+    _roll_all(scoring, tables, partitions, classic, merges, scratch, rolled)
     return rolled
 
 
@@ -97,6 +98,7 @@ def _roll_all(
     scoring: Scoring,
     tables: Tables,
     partitions: Partitions,
+    classic: bool,
     merges: Merges,
     scratch: _Scratch,
     rolled: Rolled,
@@ -112,12 +114,13 @@ def _roll_all(
                 scoring, tables, partitions.owners[index], axes, merges, scratch
             )
             content = observed / UNIT + scoring.offset + begin(scoring, merges, axes)
-            steps = _descend(scoring, axes, content, merges, scratch)
+            steps = _descend(scoring, axes, content, classic, merges, scratch)
         else:
             steps = _replay(partitions.volumes[index][:axes], index, twin, scratch, rolled)
         for axis in range(axes):
             volume, start = partitions.volumes[index, axis], rolled.starts[index, axis]
-            rolled.valencies[index, axis] = _number(axis, volume, steps, start, scratch, rolled)
+            valency = _number(axis, volume, steps, start, scratch, rolled)
+            rolled.valencies[index, axis] = 0 if classic and valency == volume else valency
 
 
 @routine
@@ -183,9 +186,11 @@ def _fill_fibres(
 
 
 @routine
-def _descend(scoring: Scoring, axes: int, content: float, merges: Merges, scratch: _Scratch) -> int:
+def _descend(
+    scoring: Scoring, axes: int, content: float, classic: bool, merges: Merges, scratch: _Scratch
+) -> int:
     """Merge until every axis has two values; return the number of steps to the densest state."""
-    shrinks, scale, densest = scratch.shrinks, 1.0, -math.inf
+    shrinks, scale, densest = scratch.shrinks, 1.0, -math.inf if classic else content
     for axis in range(axes):
         shrinks[axis] = _shrink(merges, axes, axis)
     steps = best_steps = 0
@@ -259,7 +264,7 @@ def _replay(volumes: Integers, index: int, twin: int, scratch: _Scratch, rolled:
 def _number(
     axis: int, volume: int, steps: int, start: int, scratch: _Scratch, rolled: Rolled
 ) -> int:
-    """Write a block's lookup and tallies after some steps; return its valency, if any merged.
+    """Write a block's lookup and tallies after some steps; return its valency.
 
     Empty values that were merged join the group with most events: the best guess for new data.
     """
@@ -267,16 +272,13 @@ def _number(
     groups, numbers, sizes = scratch.groups[0], scratch.groups[1], scratch.groups[2]
     for value in range(volume):
         groups[value], numbers[value], sizes[value] = value, -1, 0
-    merged = empties = 0
+    empties = 0
     for step in range(steps):
         if scratch.steps[step, 0] == axis:
-            merged += 1
             if scratch.steps[step, 2] < 0:
                 empties += 1
             else:
                 groups[scratch.steps[step, 2]] = scratch.steps[step, 1]
-    if not merged:
-        return 0
     largest = valency = 0
     for value in range(volume):  # A value merges into a lower one, whose group is settled by now.
         groups[value] = groups[groups[value]]

@@ -49,7 +49,7 @@ class Beams:
             beam = self._beam(limit, False, variables.is_top)
             return _best(self._climb(beam, self._best_pairs(beam, self._derived_pairs())), keep)
         beam = self._beam(limit, False, ~variables.is_top)
-        pairs = self._best_pairs(beam, self._score_pairs(0, limit))
+        pairs = self._best_pairs(beam, score_pairs(variables, 0, limit))
         if all_triples and len(variables) > 2:
             return _best([pairs, *self._climb(beam, self._best_triples(beam))], keep)
         return _best(self._climb(beam, pairs), keep)
@@ -88,16 +88,11 @@ class Beams:
         return _best(parts, beam.width)
 
     def _best_triples(self, beam: Beam) -> Ranked:
-        """Extend every pair of substrate kinds by the kinds before both."""
-        variables, parts = self._variables, [Ranked(np.empty((0, 3), np.int64), np.empty(0))]
-        founders = np.argsort(variables.kind_of)
-        pairs = np.column_stack(np.triu_indices(len(variables) - 1, 1)) + 1
-        pairs = pairs[2 * variables.kinds.valencies[pairs].prod(axis=1) <= beam.limit]
-        batch = max(1, _BATCH_CANDIDATES // len(variables))
-        for start in range(0, len(pairs), batch):
-            kinds = pairs[start : start + batch]
-            block = variables.extend(kinds, 0, kinds[:, 0].copy(), beam.limit)
-            parts.append(self._select(beam, np.sort(founders[kinds]), np.arange(len(kinds)), block))
+        parts = [Ranked(np.empty((0, 3), np.int64), np.empty(0))]
+        founders = np.argsort(self._variables.kind_of)
+        for block in score_triples(self._variables, beam.limit):
+            pairs = np.sort(founders[block.parents])
+            parts.append(self._select(beam, pairs, np.arange(len(pairs)), block))
         return _best(parts, beam.width)
 
     def _select(self, beam: Beam, tuples: Tuples, rows: Integers, step: Extensions) -> Ranked:
@@ -106,17 +101,28 @@ class Beams:
 
     def _derived_pairs(self) -> list[Extensions]:
         limit = max(self._limits.max_tuple_volume, self._limits.max_derived_volume)
-        self._pairs.extend(self._score_pairs(self._paired_kinds, limit))
+        self._pairs.extend(score_pairs(self._variables, self._paired_kinds, limit))
         self._paired_kinds = self._variables.kind_count
         return self._pairs
 
-    def _score_pairs(self, first: int, limit: int) -> Iterator[Extensions]:
-        """Pair each kind from `first` on with itself and every earlier one, in batches."""
-        count = self._variables.kind_count
-        batch = max(1, _BATCH_CANDIDATES // count)
-        for start in range(first, count, batch):
-            kinds = np.arange(start, min(start + batch, count))
-            yield self._variables.extend(kinds.reshape(-1, 1), 0, kinds + 1, limit)
+
+def score_pairs(variables: Variables, first: int, limit: int) -> Iterator[Extensions]:
+    """Pair each kind from `first` on with itself and every earlier one, in batches."""
+    count = variables.kind_count
+    batch = max(1, _BATCH_CANDIDATES // count)
+    for start in range(first, count, batch):
+        kinds = np.arange(start, min(start + batch, count))
+        yield variables.extend(kinds.reshape(-1, 1), 0, kinds + 1, limit)
+
+
+def score_triples(variables: Variables, limit: int) -> Iterator[Extensions]:
+    """Extend every pair of substrate kinds by the kinds before both, in batches."""
+    pairs = np.column_stack(np.triu_indices(variables.substrate - 1, 1)) + 1
+    pairs = pairs[2 * variables.kinds.valencies[pairs].prod(axis=1) <= limit]
+    batch = max(1, _BATCH_CANDIDATES // variables.substrate)
+    for start in range(0, len(pairs), batch):
+        kinds = pairs[start : start + batch]
+        yield variables.extend(kinds, 0, kinds[:, 0].copy(), limit)
 
 
 def _best(parts: list[Ranked], keep: int) -> Ranked:

@@ -1,56 +1,78 @@
 """The search for one slice's fud."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import math
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from alignflow.kernels.kinds import Integers
-from alignflow.search.beams import Beams
+from alignflow.measures.shuffle import shuffle_key
+from alignflow.search.beams import Beams, affords_triples
+from alignflow.search.dependence import dependent_columns
+from alignflow.search.found import FoundFud, FoundTransform
 from alignflow.search.layers import make_layer
 from alignflow.search.limits import Limits
+from alignflow.search.refine import refine
 from alignflow.search.slices import Slice
 from alignflow.search.variables import Variables, effective_substrate
 
+LEAST_EVIDENCE = 1.5
+"""How many times the density found in noise a fud must reach."""
+
+_CLEAR_EVIDENCE = 4.0
 _LEAST_GAIN = 1e-6
-
-
-class FoundTransform(NamedTuple):
-    underlying: tuple[int, ...]
-    """Indexes into the slice's substrate and, past its end, into the fud's transforms."""
-    table: NDArray[np.uint16]
-    """One axis for each underlying variable."""
-    valency: int
-    layer: int
-    index: int  # type: ignore[assignment]
-    """Within the layer; both count from 1."""
-
-
-@dataclass(frozen=True)
-class FoundFud:
-    transforms: list[FoundTransform]
-    derived: tuple[int, ...]
-    density: float
-    candidates: int
-    """How many distinct tuples were scored on the way."""
-    evidence: dict[str, float] = field(default_factory=dict)
+_HIDDEN_SHARE = 0.3
 
 
 def find_fud(source: Slice, limits: Limits) -> FoundFud | None:
     """Search a slice. The result depends only on its events, its key and the limits."""
-    return _grow(source, effective_substrate(source, limits.max_tuple_volume), limits)
+    substrate = effective_substrate(source, limits.max_tuple_volume)
+    if not limits.effort:
+        return _grow(source, substrate, limits, all_triples=False)
+    substrate = dependent_columns(source, substrate, limits.max_tuple_volume)
+    found = best_of_tries(source, substrate, limits)
+    if found is None:
+        return None
+    # One try on noise settles most slices. A close call gets the whole search, on a new draw.
+    noise = 0.0
+    for draw, effort in enumerate((1, limits.effort)):
+        rival = best_of_tries(source.noise(draw), substrate, replace(limits, effort=effort))
+        noise = max(noise, rival.density if rival else 0.0)
+        # One draw may yield next to nothing; the usual spread grows with the root of the size.
+        evidence = found.density / (noise + math.sqrt(source.size) / 2)
+        if evidence < LEAST_EVIDENCE:
+            return None
+        if evidence >= _CLEAR_EVIDENCE:
+            break
+    return refine(source, replace(found, evidence={"evidence": evidence, "noise": noise}), limits)
 
 
-def _grow(source: Slice, substrate: Integers, limits: Limits) -> FoundFud | None:
+def best_of_tries(source: Slice, substrate: Integers, limits: Limits) -> FoundFud | None:
+    """Search on all of `substrate`, then on random parts of it, and keep the densest fud."""
+    tries = [_grow(source, substrate, limits, affords_triples(source, len(substrate)))]
+    hidden = int(_HIDDEN_SHARE * len(substrate))
+    for attempt in range(1, limits.effort if hidden else 1):
+        draws = np.random.PCG64(shuffle_key(source.key, [attempt], "hide")).random_raw(
+            len(substrate)
+        )
+        shown = substrate[np.sort(np.argsort(draws)[hidden:])]
+        tries.append(_grow(source, shown, limits, all_triples=False))
+    fuds = [found for found in tries if found]
+    if not fuds:
+        return None
+    best = max(fuds, key=lambda found: found.density)
+    return replace(best, candidates=sum(fud.candidates for fud in fuds))
+
+
+def _grow(source: Slice, substrate: Integers, limits: Limits, all_triples: bool) -> FoundFud | None:
     """Add layers while they raise the density of the best derived tuple."""
     if len(substrate) < 2:
         return None
     variables = Variables(source, substrate)
     beams = Beams(variables, limits)
-    best, density = None, 0.0
+    best, density, misses = None, 0.0, 0
     for _ in range(limits.max_layers):
-        tuples = beams.tuples(limits.tuples_per_layer)
+        tuples = beams.tuples(limits.tuples_per_layer, all_triples)
         if not len(tuples.scores):
             break
         transforms, tallies = make_layer(variables, tuples, limits)
@@ -58,9 +80,10 @@ def _grow(source: Slice, substrate: Integers, limits: Limits) -> FoundFud | None
             break
         variables.add_layer(transforms, tallies)
         derived, scores = beams.derived()
-        if not len(scores) or (best is not None and scores[0] <= density + _LEAST_GAIN):
+        if len(scores) and (best is None or scores[0] > density + _LEAST_GAIN):
+            best, density, misses = derived[0][derived[0] >= 0], float(scores[0]), 0
+        elif (misses := misses + 1) > min(limits.effort, 1):  # The classic search forgives none.
             break
-        best, density = derived[0][derived[0] >= 0], float(scores[0])
     if best is None or density <= _LEAST_GAIN:
         return None
     return _extract(variables, best, density)

@@ -56,7 +56,9 @@ def partition_and_roll(
     inside = masks[:, :, None] >> np.arange(shapes.shape[1]) & 1
     volumes = np.where(inside, shapes[owners, None], 1).prod(axis=2) * (masks > 0)
     partitions = Partitions(owners.copy(), families[first + owners], masks, volumes)
-    return partitions._replace(owners=first + owners), roll(scoring, tables, partitions)
+    return partitions._replace(owners=first + owners), roll(
+        scoring, tables, partitions, not limits.effort
+    )
 
 
 def _members(tuples: Tuples, masks: Integers) -> Tuples:

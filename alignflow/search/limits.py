@@ -7,6 +7,7 @@ from typing import Any
 from alignflow.errors import InputError
 
 _CLASSIC_ORDER = "wmax,lmax,xmax,omax,bmax,mmax,umax,pmax,fmax,mult,seed"
+_CLASSIC_FUDS = 20  # The classic search never stops by itself.
 
 
 def _limit(meaning: str, least: int, most: int, **options: Any) -> Any:
@@ -75,19 +76,19 @@ class Limits:
     def choose(cls, events: int, valencies: Sequence[int], **given: int | None) -> "Limits":
         """Fill in the limits that are not given from the data's size and valencies."""
         typical = sorted(valencies)[3 * len(valencies) // 4] if len(valencies) else 2
-        volume = int(min(max(events // 4, typical**2, 16), 1024))
+        volume = given.get("max_derived_volume") or min(max(events // 4, typical**2, 64), 1024)
         chosen = {
-            "max_derived_volume": volume,
+            "max_derived_volume": int(volume),
             "max_layers": 8,
-            "max_tuple_volume": volume,
-            "beam_width": 10,
+            "max_tuple_volume": int(min(max(volume, 64), 4096)),
+            "beam_width": 20,
             "tuples_per_layer": 10,
-            "max_blocks": 3,
+            "max_blocks": 4,
             "max_block_volume": 256,
             "partitions_per_size": 1,
-            "max_fuds": 20,
+            "max_fuds": _CLASSIC_FUDS if given.get("effort") == 0 else 0,
             "shuffles": min(max(20_000 // max(events, 1), 1), 10),
             "seed": 0,
-            "effort": 0,
+            "effort": 6,
         }
         return cls(**chosen | {name: value for name, value in given.items() if value is not None})

@@ -4,12 +4,12 @@ import copy
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from alignflow.kernels.columns import Codes, Columns, Transforms, Tuples, value_counts
+from alignflow.kernels.columns import Codes, Columns, Transforms, Tuples, value_counts, volumes
 from alignflow.kernels.lanes import (
     WORD,
     Lanes,
@@ -19,7 +19,11 @@ from alignflow.kernels.lanes import (
     count_extensions,
     observe_extensions,
 )
+from alignflow.kernels.refine import count_occupied
 from alignflow.measures.shuffle import Shuffle, shuffle_key
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Result = TypeVar("Result")
 
@@ -52,6 +56,9 @@ class Slice(Protocol):
 
     def tables(self, tuples: Tuples) -> NDArray[np.uint64]:
         """The sample's and the shuffle's `Events.tables`, stacked."""
+
+    def occupied(self, tuples: Tuples) -> Sequence["csr_array"]:
+        """The sample's and the shuffle's `Events.occupied`."""
 
     def observe(self, parents: Tuples, wanted: NDArray[np.bool_]) -> NDArray[np.int64]:
         """Each lane's observed term, sample less shuffle, under each parent: (parents, lanes).
@@ -108,6 +115,19 @@ class Events:
 
     def tables(self, tuples: Tuples) -> NDArray[np.uint64]:
         return self.columns.marked_tables(tuples, self._salt)
+
+    def occupied(self, tuples: Tuples) -> "csr_array":
+        """Sparse tables of counts, with a row for each tuple and a column for each state."""
+        from scipy.sparse import csr_array  # The classic search does without this import.
+
+        planes, events = self.columns.planes, self.columns.events
+        sizes = volumes(tuples, planes.valencies)
+        starts = np.zeros(len(tuples) + 1, np.int64)
+        cells = np.empty((2, np.minimum(sizes, events).sum() + 1), np.int64)
+        states, dense = np.empty(events, np.uint32), np.zeros(sizes.max(), np.uint32)
+        count_occupied(planes, tuples, states, dense, starts, cells)
+        found, counts = cells[:, : starts[-1]]
+        return csr_array((counts, found, starts), shape=(len(tuples), len(dense)))
 
     def count(self, parents: Tuples, wanted: NDArray[np.bool_]) -> NDArray[np.uint32]:
         """The partial reduction, which `score_extensions` scores once it is summed."""
@@ -167,6 +187,9 @@ class ResidentSlice:
 
     def tables(self, tuples: Tuples) -> NDArray[np.uint64]:
         return np.stack(self._on_both(lambda side: side.tables(tuples), 2 * len(tuples)))
+
+    def occupied(self, tuples: Tuples) -> list["csr_array"]:
+        return self._on_both(lambda side: side.occupied(tuples), 4 * len(tuples))
 
     def observe(self, parents: Tuples, wanted: NDArray[np.bool_]) -> NDArray[np.int64]:
         scores = np.zeros((len(parents), wanted.shape[1] * WORD), np.int64)

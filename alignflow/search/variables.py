@@ -12,10 +12,14 @@ from alignflow.kernels.series import Scoring
 from alignflow.search.slices import Slice
 
 
+def occurring_values(source: Slice) -> Integers:
+    """How many values of each substrate variable have events."""
+    return np.add.reduceat(source.counts > 0, starts_of(source.valencies)[:-1], dtype=np.int64)
+
+
 def effective_substrate(source: Slice, max_volume: int) -> Integers:
     """The substrate variables that vary in the slice and are small enough to pair."""
-    occurring = np.add.reduceat(source.counts > 0, starts_of(source.valencies)[:-1], dtype=int)
-    return np.flatnonzero((occurring > 1) & (2 * source.valencies <= max_volume))
+    return np.flatnonzero((occurring_values(source) > 1) & (2 * source.valencies <= max_volume))
 
 
 class Variables:
@@ -66,11 +70,7 @@ class Variables:
 
         signatures, occurring = _identify(tallies)
         known, keys = self._kind_by_signature, signatures.tolist()
-        founders = {
-            key: index for index, key in reversed(list(enumerate(keys))) if key not in known
-        }
-        if founders:
-            new = np.sort(list(founders.values()))
+        if len(new := self._founders(keys)):
             self._compute(first + new)
             founding = Tallies(tallies.values, tallies.starts[new], tallies.valencies[new])
             self._add_kinds(first + new, founding, occurring[new])
@@ -98,6 +98,14 @@ class Variables:
         cells = np.stack((sample[:, 0], shuffle[:, 0], sample[:, 1] + shuffle[:, 1]))
         shapes = np.where(tuples < 0, 0, self.valencies[tuples])
         return Tables(shapes, starts_of(volumes(tuples, self.valencies)), cells)
+
+    def _founders(self, signatures: list[int]) -> Integers:
+        """The first of each new kind."""
+        first: dict[int, int] = {}
+        for index, signature in enumerate(signatures):
+            if signature not in self._kind_by_signature:
+                first.setdefault(signature, index)
+        return np.array(list(first.values()), np.int64)
 
     def _as_columns(self, tuples: Tuples) -> Tuples:
         return np.where(tuples < 0, -1, self.columns[tuples])

@@ -106,12 +106,12 @@ def test_copies_of_a_tuple_roll_to_the_same_groups_of_events():
     assert groups[0] == groups[1] != []
 
 
-@pytest.mark.parametrize("events", [300, 150_000])
-def test_a_fud_has_the_density_it_claims_with_wide_and_many_variables(events):
-    valencies = [300, 3, 2, *[4] * (200 if events < 1000 else 1)]
+@pytest.mark.parametrize(("events", "effort"), [(300, 0), (150_000, 0), (3000, 2)])
+def test_a_fud_has_the_density_it_claims_with_wide_and_many_variables(events, effort):
+    valencies = [300, 3, 2, *[4] * (200 if events < 1000 else 2)]
     pair = Pair.random(1, valencies, events, 2)
     limits = replace(SMALL, max_tuple_volume=1800, max_block_volume=900, max_derived_volume=900)
-    found = find_fud(pair.slice, limits)
+    found = find_fud(pair.slice, replace(limits, effort=effort))
     for transform in found.transforms:
         pair.oracle.derive(transform.underlying, transform.table, transform.valency)
     assert found.density == close(oracle.density(*pair.oracle.tables(found.derived)), pair)
