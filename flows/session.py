@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from alignflow.errors import ClusterError
 from alignflow.storage.files import redact
@@ -93,7 +94,7 @@ def _temporary_server(scheduling: bool) -> Iterator[str]:
     ) as server:
         assert server.stdout
         url = f"http://127.0.0.1:{int(server.stdout.readline())}/api"
-        client = {
+        client: dict[Any, object] = {
             settings.PREFECT_API_URL: url,
             settings.PREFECT_API_AUTH_STRING: password,
             settings.PREFECT_API_REQUEST_TIMEOUT: 300,  # The first request waits for start-up.

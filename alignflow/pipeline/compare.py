@@ -7,7 +7,7 @@ from typing import Any
 
 from alignflow.cluster import Cluster
 from alignflow.encoding import Column, Encoding
-from alignflow.encoding.spelling import MISSING
+from alignflow.encoding.spelling import MISSING, OTHER
 from alignflow.errors import InputError
 from alignflow.model import Model
 from alignflow.pipeline.ingest import load_history
@@ -145,7 +145,8 @@ def tabulate(comparison: Comparison) -> dict[str, list[list[str]]]:
         for each in comparison["slices"][:_MOST_SHOWN]
     ]
     changes = {"columns": comparison["columns"]}
-    changes |= {f"values of {name}": change for name, change in comparison["values"].items()}
+    for name, change in comparison["values"].items():
+        changes[f"{'common ' * (name in comparison['pooled'])}values of {name}"] = change
     names = [[what, *map(_listed, each.values())] for what, each in changes.items()]
     tables = {
         "Scores": [["", *(key.replace("_", " ") for key in _FIGURES)], *scores],
@@ -187,6 +188,8 @@ def _encoding_changes(old: Encoding, new: Encoding) -> dict[str, Any]:
     return {
         "columns": _changes(old.names, new.names),
         "values": {name: change for name, change in changes.items() if any(change.values())},
+        # In these a value may only have crossed the line between common and rare.
+        "pooled": [after.name for before, after in pairs if OTHER in before.values + after.values],
         "rebucketed": [after.name for before, after in pairs if before.edges != after.edges],
     }
 

@@ -15,4 +15,5 @@ def test_a_job_folder_of_format_1(project):
     assert alignflow.load(JOB).fingerprint == second["fingerprint"]
     scores = project.json("compare", JOB)["scores"]
     assert scores["old_model_on_old_data"]["density"] == pytest.approx(463.741, abs=1e-3)
+    assert "old model on new data" in project.invoke("compare", JOB).stdout
     assert scores["old_model_on_new_data"]["events"] == 1200

@@ -10,7 +10,7 @@ from segmented import CLASSIC, segmented_table
 
 import alignflow
 from alignflow.cli import main
-from alignflow.pipeline.compare import compare
+from alignflow.pipeline.compare import compare, tabulate
 from alignflow.pipeline.summation import score
 
 
@@ -51,6 +51,19 @@ def test_columns_and_values_that_came_or_went(induce):
     assert comparison["rebucketed"] == ["amount"]
     assert comparison["scores"]["old_model_on_new_data"] is None
     assert "'kind'" in comparison["note"]
+
+
+def test_a_value_that_became_rare_is_not_said_to_have_vanished(induce):
+    def towns(rows):
+        names = [f"rare {row % 100}" if row % 4 else "capital" for row in range(1200 - rows)]
+        return segmented_table().append_column("town", pa.array(names + ["port"] * rows))
+
+    comparison = compare(induce("old", towns(300)).run, induce("new", towns(1)).run)
+    assert ("port" in comparison["values"]["town"]["went"], comparison["pooled"]) == (
+        True,
+        ["town"],
+    )
+    assert tabulate(comparison)["Columns and values"][1][0] == "common values of town"
 
 
 def test_data_that_has_since_changed_is_used_only_when_named(induce, tmp_path):
