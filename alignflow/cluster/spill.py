@@ -24,7 +24,7 @@ class ScratchFile:
         with _errors():
             self.file = tempfile.TemporaryFile()  # noqa: SIM115
         self._end = 0
-        weakref.finalize(self, self.file.close)
+        weakref.finalize(self, self.file.raw.close)  # Without flushing, which a full disk refuses.
 
     def append(self, content: memoryview) -> "_Extent":
         """Written, not mapped and filled: on a full disk that would kill the process."""

@@ -9,6 +9,8 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 import pytest
@@ -17,7 +19,7 @@ from distributed import Client
 from segmented import CLASSIC, segmented_table
 
 import alignflow
-from alignflow.cluster import Cluster, connection, induction
+from alignflow.cluster import Cluster, connection, induction, spill
 from alignflow.errors import AlignflowError, ClusterError, StorageError
 from alignflow.pipeline.ingest import ingest
 from alignflow.pipeline.progress import Step
@@ -133,7 +135,10 @@ def test_a_run_that_cannot_be_written_says_so_and_carries_on_later(tmp_path, exp
 def test_a_full_scratch_disk_says_so(monkeypatch):
     real = induction.Layout
     monkeypatch.setattr(induction, "Layout", lambda events, spills: real(events, True))
-    monkeypatch.setattr("tempfile.TemporaryFile", lambda: open("/dev/full", "r+b", 0))  # noqa: SIM115
+    full = SimpleNamespace(
+        TemporaryFile=partial(open, "/dev/full", "r+b"), gettempdir=lambda: "/dev"
+    )
+    monkeypatch.setattr(spill, "tempfile", full)
     with pytest.raises(StorageError, match="the disk is full"):
         alignflow.induce(segmented_table(), classic=CLASSIC, max_resident_events=0)
 
