@@ -81,7 +81,8 @@ def compare(name: str, root: Path, reference: str | None, folder: Path, idle: fl
         ]
     print(
         f"{name}: {median.cpu:.2f} s, {seconds:.2f} s less start-up, {median.megabytes:.0f} MB, "
-        f"{1e9 * seconds / candidates:.0f} ns a candidate, density {density:,.0f} (floor {case.floor})"
+        f"{1e9 * seconds / candidates:.0f} ns a candidate, "
+        f"density {density:,.0f} (floor {case.floor})"
     )
     theirs = case.reference_seconds
     if reference:

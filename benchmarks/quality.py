@@ -41,7 +41,7 @@ if __name__ == "__main__":
             run = induce(given.data / file, *options.split(), *held_out, "--seed", seed)
             scores = run.json["test"] or run.json
             print(
-                f"{name}, seed {seed}: density {scores['density']:,.0f} on {scores['events']:,} events "
-                f"(published {published:,}), {run.json['fuds']} fuds, {run.cpu:.1f} s of CPU",
+                f"{name}, seed {seed}: density {scores['density']:,.0f} (published {published:,}) "
+                f"on {scores['events']:,} events, {run.json['fuds']} fuds, {run.cpu:.1f} s of CPU",
                 flush=True,
             )

@@ -10,8 +10,10 @@ from slices import dependent_codes, resident
 
 valencies = [2, 3, 5, 7] * 5
 codes = dependent_codes(np.random.default_rng(0), valencies, 5000)
-found = find_fud(resident(codes, valencies, 2), Limits.classic("256,4,256,8,24,3,64,1,1,2,0"))
-print(found.density.hex(), found.derived, [(t.underlying, t.table.tolist()) for t in found.transforms])
+limits = Limits.choose(5000, valencies, shuffles=2, effort=2, max_layers=3)
+found = find_fud(resident(codes, valencies, 2), limits)
+print(found.density.hex(), found.derived)
+print([(t.underlying, t.table.tolist()) for t in found.transforms])
 """
 
 
