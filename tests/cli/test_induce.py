@@ -42,7 +42,7 @@ def test_json_describes_the_run_directory(folder):
 
 def test_the_tree_labels_training_and_held_out_scores():
     shown = induce("--max-fuds", "2", "--test", "data.csv").stdout.lower()
-    assert all(word in shown for word in ("training", "held-out", "kind", "1,200"))
+    assert all(word in shown for word in ("training", "held-out", "evidence", "1,200"))
 
 
 @pytest.mark.parametrize(
