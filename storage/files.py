@@ -1,6 +1,7 @@
 """Files by path or fsspec URL: atomic writes, and errors that keep credentials to themselves."""
 
 import errno
+import glob
 import io
 import json
 import os
@@ -18,7 +19,8 @@ Location = str | os.PathLike[str]
 
 _READ_AHEAD_BYTES = 1 << 18
 _DOWNLOAD_BYTES = 64 << 20
-_USER_AND_PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
+# A secret key may hold slashes. Digits before the first of them are a port.
+_USER_AND_PASSWORD = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:\[]+:(?!\d*/)[^\s@]*)@")
 _QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
 
 
@@ -27,8 +29,18 @@ def redact(text: Location) -> str:
     return _QUERY.sub(r"\1", _USER_AND_PASSWORD.sub("", os.fspath(text)))
 
 
+def is_location(given: object) -> bool:
+    """Whether this names a file or folder, as opposed to being data or a model itself."""
+    return isinstance(given, str | os.PathLike)
+
+
 def is_local(url: Location) -> bool:
     return "://" not in os.fspath(url) or os.fspath(url).startswith("file://")
+
+
+def may_be_folder(url: Location) -> bool:
+    """Whether names can be joined to a location. They would spoil an address with a query."""
+    return os.path.isdir(absolute(url)) if is_local(url) else "?" not in os.fspath(url)
 
 
 def absolute(url: Location) -> str:
@@ -148,9 +160,8 @@ def create_file(url: Location) -> Iterator[BinaryIO]:
 @contextmanager
 def whole_file(url: Location, *, overwrite: bool) -> Iterator[BinaryIO]:
     """Write a result piece by piece. It appears complete or not at all."""
-    taken = InputError(f"{redact(url)} exists. Choose another name, or pass --overwrite.")
     if not overwrite and exists(url):
-        raise taken
+        raise _taken(url)
     path = absolute(url) if is_local(url) else join(tempfile.gettempdir(), "result")
     with storage_errors(url, "write"), _draft(path, b"", durable=False) as draft:
         with open(draft, "wb") as file:
@@ -159,11 +170,21 @@ def whole_file(url: Location, *, overwrite: bool) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         if not is_local(url):
             system, remote = locate(url)
+            if not overwrite and exists(url):  # It may have come while we worked.
+                raise _taken(url)
             system.put_file(draft, remote)
         elif overwrite:
             os.replace(draft, path)
         elif not _claim(draft, path):
-            raise taken
+            raise _taken(url)
+
+
+def write_result(url: Location, content: bytes, *, overwrite: bool) -> None:
+    """Write a file that a user named. One that is there already is replaced only if asked."""
+    if overwrite:
+        write_bytes(url, content)
+    elif not create_bytes(url, content):
+        raise _taken(url)
 
 
 def create_bytes(url: Location, content: bytes) -> bool:
@@ -187,7 +208,11 @@ def remove(url: Location) -> None:
     with storage_errors(url, "remove"), suppress(FileNotFoundError):
         if not is_local(url):
             system, path = locate(url)
-            system.rm(path, recursive=True)
+            if glob.has_magic(path):  # `rm` would take it for a pattern, and remove what matches.
+                for name in system.find(path):
+                    system.rm_file(name)
+            else:
+                system.rm(path, recursive=True)
         elif os.path.isdir(absolute(url)):  # Not through fsspec, which would expand a `*`.
             shutil.rmtree(absolute(url))
         else:
@@ -211,6 +236,10 @@ def check_version(url: Location, found: object, supported: int) -> None:
             f"{redact(url)} has format version {found}, but this release reads up to "
             f"{supported}. Upgrade alignflow."
         )
+
+
+def _taken(url: Location) -> InputError:
+    return InputError(f"{redact(url)} exists. Choose another name, or pass --overwrite.")
 
 
 @contextmanager

@@ -35,11 +35,9 @@ def load_model(url: Location) -> Model:
     """Read a run directory, a job's folder, a model file or a file in the reference format."""
     from alignflow.storage.run import Run  # Runs are written with this module.
 
-    is_folder = os.path.isdir(files.absolute(url))
-    # In an object store, only its content shows a folder to be one.
-    if (is_folder or not files.is_local(url)) and (run := Run(resolve(url))).finished:
+    if files.may_be_folder(url) and (run := Run(resolve(url))).finished:
         return loads(run.read(MODEL_FILE), files.join(run.url, MODEL_FILE))
-    if is_folder:
+    if os.path.isdir(files.absolute(url)):
         raise InputError(
             f"{files.redact(url)} holds no finished run. Name a model file or a run directory; "
             "if a run was interrupted, repeat its command to finish it."
@@ -136,6 +134,9 @@ def _tree_to_json(tree: Decomposition) -> dict[str, Any]:
 
 def _tree_from_json(record: Mapping[str, Any]) -> Decomposition:
     union = fud_from_json(record["transforms"])
+    for name in (name for node in record["nodes"] for name in node["derived"]):
+        if name not in union:
+            raise InputError(f"no transform defines {name}")
     nodes = [
         Node(
             union.dependents(node["derived"]),
@@ -151,12 +152,25 @@ def _tree_from_json(record: Mapping[str, Any]) -> Decomposition:
 
 
 def _from_json(record: Mapping[str, Any]) -> Model:
+    from alignflow.storage.model_schema import check_types  # A job that only writes is spared it.
+
+    check_types(record)
     encoding, tree = Encoding.from_json(record["encoding"]), _tree_from_json(record)
     terms = readout.from_json(record["readout"], _tree_from_json) if "readout" in record else None
     model = Model(encoding, tree, record["limits"], record["label"], record["bare"], terms)
     if model.fingerprint != record["fingerprint"]:
         raise InputError("its content does not match its fingerprint")
+    _check_label_counts(model)
     return model
+
+
+def _check_label_counts(model: Model) -> None:
+    """The fingerprint does not cover them."""
+    valency = None if model.label is None else model.encoding[model.label].valency
+    for position, node in enumerate(model.decomposition):
+        for state, counts in node.label_counts.items():
+            if not 0 <= state < node.fud.volume or len(counts) != valency:
+                raise InputError(f"the label counts of node {position} do not fit its states")
 
 
 def _read_limited(file: BinaryIO | gzip.GzipFile) -> bytes:
@@ -185,7 +199,4 @@ def _decode(content: bytes, name: str) -> Any:
 def _write(url: Location, content: bytes, overwrite: bool) -> None:
     if os.fspath(url).endswith(".gz"):
         content = gzip.compress(content, 6, mtime=0)
-    if overwrite:
-        files.write_bytes(url, content)
-    elif not files.create_bytes(url, content):
-        raise InputError(f"{files.redact(url)} exists. Choose another name, or pass --overwrite.")
+    files.write_result(url, content, overwrite=overwrite)

@@ -127,7 +127,7 @@ class Draft:
 
 
 def is_history(url: files.Location) -> bool:
-    if not files.exists(manifest := files.join(url, MANIFEST)):
+    if not (files.may_be_folder(url) and files.exists(manifest := files.join(url, MANIFEST))):
         return False
     return FORMAT.encode() in files.read_bytes(manifest)[:100] or any(
         map(ARRAY_NAME.fullmatch, files.list_names(url))

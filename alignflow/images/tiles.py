@@ -56,12 +56,7 @@ class Picture:
 
     def save(self, url: files.Location, *, overwrite: bool = False) -> None:
         """Write a PNG file."""
-        if overwrite:
-            files.write_bytes(url, self.png())
-        elif not files.create_bytes(url, self.png()):
-            raise InputError(
-                f"{files.redact(url)} exists. Choose another name, or pass --overwrite."
-            )
+        files.write_result(url, self.png(), overwrite=overwrite)
 
     _repr_png_ = png
 

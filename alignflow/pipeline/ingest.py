@@ -1,10 +1,9 @@
 """The first stage: any data to a history."""
 
-import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -94,11 +93,6 @@ def load_history(
         return zarr_history.open_history(scratch)
 
 
-def stream_codes(data: Any, encoding: Encoding, reading: Reading = _PLAIN) -> Iterator[Codes]:
-    """Yield any data's codes under a model's encoding, a shard at a time and in order."""
-    return (shard.read() for shard in load_history(data, reading, encoding=encoding).shards)
-
-
 class _TemporaryFolder:
     """Removed when nothing refers to it any more, or at exit."""
 
@@ -124,7 +118,7 @@ class Ingest:
 
     def is_small(self, source: Source) -> bool:
         return source.nbytes <= IN_MEMORY_BYTES or (
-            self.cluster.in_process and not _is_location(self.data)
+            self.cluster.in_process and not files.is_location(self.data)
         )
 
     def hold(self, source: Source) -> History:
@@ -150,7 +144,7 @@ class Ingest:
             files.write_bytes(files.join(folder, "begun"), b"", durable=False)
             if self._workers_see(files.join(folder, "begun")):
                 loader = self.cluster
-                if _is_location(self.data) and self._workers_see(list_files(self.data)[0].url):
+                if files.is_location(self.data) and self._workers_see(list_files(self.data)[0].url):
                     reader = self.cluster
         return *self._fit(source, folder, reader), loader
 
@@ -209,13 +203,8 @@ def _write_run(
     return shards, flat_counts(encoding, codes)
 
 
-def _is_location(data: Any) -> bool:
-    return isinstance(data, str | os.PathLike)
-
-
 def as_history(data: Any) -> History | None:
     if isinstance(data, History):
         return data
-    if not _is_location(data) or os.path.isfile(data) or "?" in os.fspath(data):
-        return None
-    return zarr_history.open_history(data) if zarr_history.is_history(data) else None
+    stored = files.is_location(data) and zarr_history.is_history(data)
+    return zarr_history.open_history(data) if stored else None

@@ -14,7 +14,7 @@ from tables import as_if_large, cells, decided, load
 from alignflow.cli import main
 from alignflow.cluster import Cluster
 from alignflow.errors import InputError
-from alignflow.pipeline.ingest import ingest, load_history, stream_codes
+from alignflow.pipeline.ingest import ingest, load_history
 from alignflow.storage import files
 
 from servers import program
@@ -61,7 +61,7 @@ def test_neither_row_order_nor_splitting_changes_the_result(
     ordered[100:].to_parquet(folder / "2.parquet", row_group_size=50)
     with as_if_large(batch_bytes), Cluster(2) as cluster:
         parts = load_history(folder, cluster=cluster, shard_events=shard_events)
-        streamed = np.hstack(list(stream_codes(folder, whole.encoding)))
+        streamed = load_history(folder, encoding=whole.encoding).read_all()
     assert parts.encoding.to_json() == whole.encoding.to_json()
     assert np.array_equal(parts.read_all(), whole.read_all()[:, ordered.index])
     assert np.array_equal(streamed, parts.read_all())
