@@ -75,7 +75,7 @@ class Reading:
                 )
         try:
             "".encode(codecs.lookup(self.encoding).name)
-        except LookupError:
+        except (LookupError, ValueError):
             raise InputError(f"--encoding {self.encoding!r} is unknown. Try cp1252.") from None
 
     @property

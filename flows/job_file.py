@@ -90,16 +90,25 @@ def read_job(path: files.Location) -> JobFile:
     """Read and check a job file. Paths in it start from the file's own folder."""
     content = files.read_bytes(path)
     try:
-        options = _checked(tomllib.loads(content.decode("utf-8-sig")))
+        options = _checked(_parsed(content))
         folder = files.absolute(path).rpartition("/")[0]
         for key in options.keys() & _PATHS:
             options[key] = _locate(key, options[key], folder)
         own = {key: options.pop(key) for key in options.keys() & get_type_hints(JobFile)}
         return JobFile(settings=Settings.of(**options), **own)
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{files.redact(path)} is not TOML in UTF-8: {error}.") from None
     except InputError as error:
         raise InputError(f"{files.redact(path)}: {error}") from None
+
+
+def _parsed(content: bytes) -> dict[str, Any]:
+    try:
+        document = tomllib.loads(content.decode("utf-8-sig"))
+        repr(document)  # Messages quote the values.
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"It is not TOML in UTF-8: {error}.") from None
+    except (ValueError, RecursionError):
+        raise InputError("A number is far too long, or a list is nested far too deep.") from None
+    return document
 
 
 def _key_types() -> dict[str, Any]:
@@ -142,6 +151,8 @@ def _checked(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _locate(key: str, url: str, folder: str) -> str:
+    if any(each < " " for each in url):
+        raise InputError(f"{key} is {url!r}. Put a path with backslashes in single quotes.")
     if not url.strip():
         raise InputError(f"{key} is empty. Give a path or a URL.")
     relative = "://" not in url and not os.path.isabs(os.path.expanduser(url))

@@ -166,10 +166,11 @@ def _from_json(record: Mapping[str, Any]) -> Model:
 
 def _check_label_counts(model: Model) -> None:
     """The fingerprint does not cover them."""
-    valency = None if model.label is None else model.encoding[model.label].valency
+    widths = set() if model.label is None else {model.encoding[model.label].valency}
     for position, node in enumerate(model.decomposition):
         for state, counts in node.label_counts.items():
-            if not 0 <= state < node.fud.volume or len(counts) != valency:
+            widths.add(len(counts))
+            if not 0 <= state < node.fud.volume or len(widths) > 1:
                 raise InputError(f"the label counts of node {position} do not fit its states")
 
 

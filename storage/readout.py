@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from alignflow.errors import InputError
 from alignflow.model import Decomposition
 from alignflow.model.readout import Forest, Readout, Slicing
 
@@ -76,4 +77,7 @@ def _pack(array: Any, dtype: str) -> str:
 
 
 def _unpack(text: str, dtype: str) -> Any:
-    return np.frombuffer(bytearray(base64.b64decode(text)), dtype)
+    array = np.frombuffer(bytearray(base64.b64decode(text)), dtype)
+    if not np.isfinite(array).all():
+        raise InputError("the read-out has a term that is not a number")
+    return array

@@ -53,6 +53,7 @@ def _read_history(
     for name, values in listed.items():
         if not {type(name), *map(type, values)} <= {str} or len(set(values)) != len(values):
             raise InputError(f"in {place}, the values of {name} are not distinct texts")
+        "".join((name, *values)).encode()  # JSON can spell half a character, which Arrow refuses.
     rows = history["hstates"]
     if set(map(len, rows)) != {len(listed)}:
         raise InputError(f"{place} needs rows with one entry for each variable")

@@ -239,7 +239,7 @@ def _parse_memory(size: int | str) -> int:
 
     try:
         parsed = parse_bytes(size)
-    except ValueError:
+    except (ValueError, OverflowError):
         raise InputError(f"--worker-memory {size} is not a size. Write it like 4GB.") from None
     if parsed < _LEAST_WORKER_MEMORY:
         raise InputError(f"--worker-memory {size} is too small. A worker needs at least 500MB.")

@@ -225,6 +225,8 @@ class Encoding:
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> Self:
         try:
+            if len({column["name"] for column in record["columns"]}) < len(record["columns"]):
+                raise ValueError("two columns have the same name")
             return cls(
                 tuple(_column_from_json(column) for column in record["columns"]),
                 Pixels(**record["pixels"]) if "pixels" in record else None,

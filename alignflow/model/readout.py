@@ -8,6 +8,7 @@ decompositions. Terms see only codes, so the record is arrays and nothing else.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,8 +23,9 @@ from alignflow.errors import InputError
 from alignflow.kernels.columns import starts_of
 from alignflow.kernels.terms import Scores, add_leaves, add_rows
 from alignflow.model.decomposition import Decomposition
-from alignflow.model.frames import Offset, route_frames
+from alignflow.model.frames import Offset, pixel_place, route_frames
 from alignflow.model.routing import UNDECIDED, route
+from alignflow.reading import MAX_COLUMNS
 
 Link = Literal["identity", "log", "logit", "softmax"]
 """A score is the prediction, its logarithm, the log odds of the second of two classes, or one of
@@ -52,6 +54,15 @@ class Slicing:
         listed = all(UNDECIDED <= state < volumes.get(node, -1) for node, state in self.slices)
         if not (listed and volumes and {(node, UNDECIDED) for node in volumes} <= {*self.slices}):
             raise InputError("the slices of the read-out do not fit their tree")
+        if self.offsets and not self._windows_fit():
+            raise InputError("the windows of the read-out do not fit in its images")
+
+    def _windows_fit(self) -> bool:
+        if len(self.image_shape) != 2 or math.prod(self.image_shape) > MAX_COLUMNS:
+            return False
+        pixels = np.array([*map(pixel_place, self.tree.union.underlying)])
+        last = pixels.max(axis=0) + np.max(self.offsets, axis=0) - 1
+        return bool(pixels.min() > 0 and np.all(last <= self.image_shape))
 
     @property
     def variables(self) -> int:
@@ -159,6 +170,12 @@ class Readout:
         for name, size in self.columns.items():
             if size != encoding[name].valency + 1:
                 raise InputError(f"the read-out does not fit the values of column {name}")
+        for slicing in self.slicings:
+            if slicing.offsets:  # Each pixel passes through every input of the tree in turn.
+                read = {encoding[name].valency for name in slicing.columns}
+                union = slicing.tree.union
+                if len(read | {union.valencies[name] for name in union.underlying}) > 1:
+                    raise InputError("the read-out does not fit the values of the pixels")
 
     @property
     def outputs(self) -> int:
