@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from alignflow.errors import InputError
 from alignflow.flows.studies.downloads import DataSet
 from alignflow.pipeline.result import Result
 from alignflow.pipeline.table import Table
@@ -56,6 +57,17 @@ class Place:
     @property
     def out(self) -> str:
         return self.of(self.stage)
+
+    def claim(self) -> None:
+        """Mark the stage's folder as the study's own, in which it may replace any file."""
+        marker = files.join(self.out, ".study")
+        theirs = [name for name in files.list_names(self.out) if not name.startswith(".")]
+        if theirs and not (self.overwrite or files.exists(marker)):
+            raise InputError(
+                f"{files.redact(self.out)} holds files that no study wrote. "
+                "Choose another --out, or pass --overwrite."
+            )
+        files.write_bytes(marker, b"")
 
     def of(self, stage: str) -> str:
         """A stage's folder, which is named after its title up to any colon."""

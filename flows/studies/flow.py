@@ -8,7 +8,6 @@ from typing import Any, cast
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 
-from alignflow.errors import InputError
 from alignflow.flows import artifacts
 from alignflow.flows.stages import tell
 from alignflow.flows.studies import find_study
@@ -42,6 +41,7 @@ def _stage(name: str, folder: str, out: str, stage: str, overwrite: bool) -> Row
     place = Place(Path(folder), out, stage, overwrite)
     url = files.join(place.out, "figures.json")
     if overwrite or not files.exists(url):
+        place.claim()
         figures = cast(StagedStudy, find_study(name)).stages[stage](place)
         rows = [{"section": stage, **asdict(figure)} for figure in figures]
         files.write_bytes(url, json.dumps(rows, indent=2).encode())
@@ -65,8 +65,6 @@ def _induce(name: str, folder: str, run: str, overwrite: bool) -> Rows:
 @task(name="publish", cache_policy=NO_CACHE)
 def _publish(name: str, rows: Rows, url: str, overwrite: bool) -> None:
     content = json.dumps(rows, indent=2).encode()
-    if overwrite:
-        files.write_bytes(url, content)
-    elif not files.create_bytes(url, content) and files.read_bytes(url) != content:
-        raise InputError(f"{files.redact(url)} exists. Choose another --out, or pass --overwrite.")
+    if not (files.exists(url) and files.read_bytes(url) == content):
+        files.write_result(url, content, overwrite=overwrite)
     artifacts.table(f"study {name}", rows, "Published figures beside ours")

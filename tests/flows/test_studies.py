@@ -4,6 +4,7 @@ import threading
 from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -13,6 +14,8 @@ import alignflow
 from alignflow.errors import InputError, StorageError
 from alignflow.flows.studies import ames, mushroom, run_study
 from alignflow.flows.studies.downloads import DataSet
+from alignflow.flows.studies.figures import StagedStudy
+from alignflow.flows.studies.flow import _stage
 
 CONTENT = b"a,b\n1,2\n"
 
@@ -96,3 +99,19 @@ def test_the_mushroom_study_as_a_flow(shared, tmp_path):
     ours = {figure["figure"]: figure["ours"] for figure in figures}
     assert ours["summed density"] > 30_000
     assert ours["fuds"] == len(alignflow.load(tmp_path / "run").decomposition)
+
+
+def test_a_stage_replaces_only_what_a_study_wrote(tmp_path, monkeypatch):
+    def stage(place):
+        Path(place.out, "train.csv").write_text("ours")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(ames, "STUDY", StagedStudy(ames.DATA, {"Cleaning": stage}))
+    (file := tmp_path / "cleaning" / "train.csv").parent.mkdir()
+    file.write_text("mine")
+    with pytest.raises(InputError, match="no study wrote"):
+        _stage.fn("ames", "", str(tmp_path), "Cleaning", overwrite=False)
+    assert file.read_text() == "mine"
+    for overwrite in (True, False):  # The second carries on after the first.
+        with pytest.raises(KeyboardInterrupt):
+            _stage.fn("ames", "", str(tmp_path), "Cleaning", overwrite)
