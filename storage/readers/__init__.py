@@ -1,6 +1,5 @@
 """Readers: any data that a user may give, as batches of Arrow columns."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,7 +16,8 @@ from alignflow.storage.readers.arrays import IDX_TYPES, open_array_file
 from alignflow.storage.readers.delimited import open_delimited
 from alignflow.storage.readers.frames import open_frame
 from alignflow.storage.readers.listing import PARQUET, PICTURES, WORKBOOKS, DataFile, list_files
-from alignflow.storage.readers.pictures import open_pictures, resampled
+from alignflow.storage.readers.pictures import open_pictures
+from alignflow.storage.readers.resampling import resampled
 from alignflow.storage.readers.source import Piece, Source, open_data, suffixes
 
 __all__ = ["Piece", "Source", "list_files", "open_source"]
@@ -25,7 +25,7 @@ __all__ = ["Piece", "Source", "list_files", "open_source"]
 
 def open_source(data: Any, reading: Reading, *, split: bool = True) -> Source:
     """Find the columns of some data. Without `split`, each text file is one piece."""
-    if isinstance(data, str | os.PathLike):
+    if files.is_location(data):
         source = _open_files(files.redact(data), list_files(data), reading, split)
     else:
         source = open_frame(data, reading)
