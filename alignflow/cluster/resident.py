@@ -118,9 +118,9 @@ class _ThreadedSlice(ResidentSlice):
     def share(self, work: Callable[[range], Result], items: int, cost: float) -> list[Result]:
         if self.threads and self.threads.stopped:
             raise CancelledError
-        if not (self.threads and (helpers := min(self.threads.idle, int(cost / _THREAD_SECONDS)))):
+        if not (self.threads and (spare := min(self.threads.idle, int(cost / _THREAD_SECONDS)))):
             return [work(range(items))]
-        ours, *theirs = divide(items, 1 + helpers)
+        ours, *theirs = divide(items, 1 + spare)
         offers = [self.threads.cluster.submit(work, part) for part in theirs]
         results = [work(ours)]
         # Never wait for a thread that has not started: it may be waiting for us.

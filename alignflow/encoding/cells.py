@@ -68,6 +68,11 @@ class Cells:
             return np.broadcast_to(np.int64(1), len(self.entries))
         return count_values(self.index, len(self.entries))
 
+    def expand(self, by_entry: NDArray[Any] | None = None) -> NDArray[Any]:
+        """Give each cell its own number or date, or its entry's item of `by_entry`."""
+        items: NDArray[Any] = self.entries if by_entry is None else by_entry
+        return items if self.index is None else items[self.index]
+
     def count(self, where: NDArray[np.bool_]) -> int:
         """Count the cells that hold the chosen entries."""
         return int(np.count_nonzero(where) if self.index is None else self.weights[where].sum())

@@ -153,8 +153,7 @@ def quantity_target(quantities: NDArray[np.float64], log: bool) -> Target:
 def read_quantities(data: Any, reading: Reading, name: str) -> NDArray[np.float64]:
     """A column's own numbers, which a history does not keep, with NaN for any that is missing."""
     with open_rows(data, reading, encoding=Encoding((Column(name, (), "number"),))) as rows:
-        parts = (Cells.of(name, batch.load()[name]) for batch in rows.batches)
-        return np.concatenate([c.entries if c.index is None else c.entries[c.index] for c in parts])
+        return np.concatenate([Cells.of(name, each.load()[name]).expand() for each in rows.batches])
 
 
 def _is_quantity(label: Column, reading: Reading) -> bool:

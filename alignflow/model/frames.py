@@ -34,6 +34,14 @@ def pixel_place(name: str) -> tuple[int, int]:
     return 0, 0
 
 
+def pixel_in_window(name: str, offset: Offset | None) -> str:
+    """The image's pixel that a region's pixel stands for in one window."""
+    if offset is None:
+        return name
+    row, column = pixel_place(name)
+    return f"<{row + offset[0] - 1},{column + offset[1] - 1}>"
+
+
 def image_shape(encoding: Encoding) -> tuple[int, int]:
     """The height and width that the pixels among these columns span."""
     height, width = np.max([(0, 0), *map(pixel_place, encoding.names)], axis=0).tolist()
@@ -126,12 +134,9 @@ class Level:
                 yield replace(each, name=next(names), underlying=tuple(names))
 
     def _framed(self, name: str, offset: Offset | None) -> str:
-        if offset is None:
-            return name
-        if name in self.fud:
+        if offset and name in self.fud:
             return f"<{name},({offset[0]};{offset[1]})>"
-        row, column = pixel_place(name)
-        return f"<{row + offset[0] - 1},{column + offset[1] - 1}>"
+        return pixel_in_window(name, offset)
 
 
 def _derived(columns: Columns, variables: list[int]) -> Codes:

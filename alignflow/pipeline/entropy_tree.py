@@ -140,7 +140,7 @@ class _Pool:
         return Fud([split, *self._beneath(variables)])
 
     def _codes(self, codes: Codes) -> Codes:
-        rows = {name: row for row, name in enumerate(self.columns.names)}
+        rows = self.columns.rows
         parts: list[NDArray[Any]] = [codes, *(level.apply(codes, rows) for level in self.levels)]
         return np.concatenate(parts)
 

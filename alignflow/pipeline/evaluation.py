@@ -138,7 +138,7 @@ def _label_counts(
     model: Model, history: History, label: str | None, cluster: Cluster
 ) -> dict[Leaf, dict[int, int]]:
     """The events in each leaf, by the code of their label; without a label, all under 0."""
-    rows = {name: row for row, name in enumerate(history.encoding.names)}
+    rows = history.encoding.rows
     return cluster.sum(partial(_count_shard, model.decomposition, rows, label), history.shards)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
-from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +18,7 @@ from alignflow.pipeline.settings import Settings
 from alignflow.reading import Reading
 from alignflow.search.decomposer import free_fud_id
 from alignflow.search.limits import Limits
+from alignflow.storage.files import is_location
 from alignflow.storage.history import History
 from alignflow.storage.zarr_history import is_history
 
@@ -125,6 +125,6 @@ class Plan:
 def held_out_reading(settings: Settings) -> Reading:
     """Held-out data is parsed as the training data is, but neither sampled nor labelled."""
     test = settings.test
-    if isinstance(test, History) or (isinstance(test, str | PathLike) and is_history(test)):
+    if isinstance(test, History) or (is_location(test) and is_history(test)):
         return Reading()
     return replace(settings.reading, **{name: getattr(Reading, name) for name in _TRAINING_ONLY})

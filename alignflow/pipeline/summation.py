@@ -196,7 +196,7 @@ def _tally(model: Model, history: History, cluster: Cluster) -> Mapping[int, _Ta
             raise InputError(f"Column {name!r} is not encoded as the model encodes it.")
     if not (model.decomposition and history.shards):
         return {}
-    rows = {name: row for row, name in enumerate(history.encoding.names)}
+    rows = history.encoding.rows
     labels = (rows[label], model.encoding[label].valency + 1) if label else None
     found = cluster.sum(partial(_tally_shard, model.decomposition, rows, labels), history.shards)
     return {position: _Tally(*found[position]) for position in sorted(found)}

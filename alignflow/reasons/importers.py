@@ -32,7 +32,7 @@ _LIGHTGBM_ZERO = float(np.float32(1e-35))
 
 def load_trees(model: Any) -> BoostedTrees:
     """Import a file saved by XGBoost (JSON) or LightGBM (text), or a model of either in memory."""
-    name = files.redact(model) if isinstance(model, str | os.PathLike) else "The model"
+    name = files.redact(model) if files.is_location(model) else "The model"
     content = _content(model)
     try:
         if content.startswith(_XGBOOST_BINARY):
@@ -58,7 +58,7 @@ def holds_trees(url: files.Location) -> bool:
 
 
 def _content(model: Any) -> bytes:
-    if isinstance(model, str | os.PathLike):
+    if files.is_location(model):
         with open_data(os.fspath(model)) as file:
             content = file.read(MAX_MODEL_BYTES + 1)
         if len(content) > MAX_MODEL_BYTES:

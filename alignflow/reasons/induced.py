@@ -1,6 +1,6 @@
 """Reasons for our own models: why a row is in its slice, or gets its prediction."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import groupby, pairwise
 from math import inf
@@ -15,7 +15,7 @@ from alignflow.encoding.spelling import MISSING, OTHER
 from alignflow.errors import InputError
 from alignflow.kernels.reasons import Indexes
 from alignflow.model import Decomposition, Fud, Model
-from alignflow.model.frames import Offset, pixel_place
+from alignflow.model.frames import Offset, pixel_in_window
 from alignflow.model.readout import Readout
 from alignflow.model.routing import UNDECIDED
 from alignflow.pipeline.predict import WHOLE, Predictor
@@ -140,25 +140,26 @@ class _Wiring:
             targets[position][state] = ~number
         entry = 0
         for position in reversed(range(len(tree))):
-            entry = self._fud(tree[position].fud, targets[position], _shifted(offset))
+            entry = self._fud(tree[position].fud, targets[position], offset)
             if (parent := tree[position].parent) is not None:
                 targets[parent][tree.state_number(position)] = entry
         return self.builder.tree(entry, len(ends))
 
-    def _fud(self, fud: Fud, targets: Mapping[int, int], column: Callable[[str], str]) -> int:
+    def _fud(self, fud: Fud, targets: Mapping[int, int], offset: Offset | None) -> int:
         """Nodes that send each derived state to its target, testing one derived variable each."""
+        columns = {name: pixel_in_window(name, offset) for name in fud.underlying}
         variables, gates, stop = {}, [], targets[UNDECIDED]
         for name in fud.underlying:
             codes = np.arange((valency := fud.valencies[name]) + 1)
-            variables[name] = self._view(column(name), codes % valency, valency)
-            gates.append(self._view(column(name), codes == valency, 2))
+            variables[name] = self._view(columns[name], codes % valency, valency)
+            gates.append(self._view(columns[name], codes == valency, 2))
         for each in fud:
             if each.underlying[0] in fud or len(each.underlying) > 1:
                 inputs = [variables[name] for name in each.underlying]
                 variables[each.name] = self._table(inputs, each.table, each.valency)
             else:  # Read the column itself, so that a direct reason allows all that is merged here.
                 table = np.append(each.table, each.table[0])
-                variables[each.name] = self._view(column(each.underlying[0]), table, each.valency)
+                variables[each.name] = self._view(columns[each.underlying[0]], table, each.valency)
         level = {state: targets[state] for state in sorted(targets) if state != UNDECIDED}
         for name, valency in zip(fud.derived[::-1], fud.shape[::-1], strict=True):
             prefixes = [key for key, _ in groupby(state // valency for state in level)]
@@ -185,16 +186,6 @@ class _Wiring:
         if key not in self._tables:
             self._tables[key] = self.builder.table(inputs, table, valency)
         return self._tables[key]
-
-
-def _shifted(offset: Offset | None) -> Callable[[str], str]:
-    def column(name: str) -> str:
-        if offset is None:
-            return name
-        row, across = pixel_place(name)
-        return f"<{row + offset[0] - 1},{across + offset[1] - 1}>"
-
-    return column
 
 
 def _scale(column: Column) -> tuple[Scale, list[int]]:

@@ -215,4 +215,4 @@ def _numbers(batch: pa.Table, name: str) -> Floats:
                 f"Code it as for training, or name the level that is 1: --binary '{name}=LEVEL'."
             )
         entries = np.array([_TRUTH[text] for text in texts])
-    return np.asarray(entries if cells.index is None else entries[cells.index])
+    return cells.expand(entries)

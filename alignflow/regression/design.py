@@ -155,7 +155,7 @@ class Design:
 
 def numbers_of(batch: pa.Table, name: str) -> Floats:
     cells = Cells.of(name, batch[name])
-    numbers = cells.entries if cells.index is None else cells.entries[cells.index]
+    numbers = cells.expand()
     if np.any(np.abs(numbers) > 1e100):
         raise InputError(f"Column {name!r} holds an infinite or vast number. Correct or blank it.")
     return np.asarray(numbers / _DAY if cells.kind == "date" else numbers)

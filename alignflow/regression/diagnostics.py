@@ -143,7 +143,7 @@ def _inspect(design: Design, fit: Fit, tags: Mapping[str, str], seed: int, shard
 def _texts(batch: pa.Table, name: str) -> NDArray[Any]:
     cells = Cells.of(name, batch[name]).spelled()
     texts = np.array([text or MISSING for text in cells.entries.to_pylist()], object)
-    return texts if cells.index is None else texts[cells.index]
+    return cells.expand(texts)
 
 
 def _spread(residuals: Floats) -> dict[str, float]:

@@ -32,7 +32,7 @@ class InducedColumns:
         encoding, tree = self.model.encoding.select(self.model.columns), self.model.decomposition
         codes = encode_compact(encoding, [batch], len(batch))
         firsts = np.cumsum([0, *map(len, self._by_fud)])
-        for position, found in descend(tree, codes, {n: encoding.index(n) for n in encoding.names}):
+        for position, found in descend(tree, codes, encoding.rows):
             if position < len(self._by_fud):
                 row, shape = firsts[position], tree[position].fud.shape
                 if position:
