@@ -12,7 +12,7 @@ from alignflow.cli.progress import show_progress
 from alignflow.flows.studies import STUDIES, run_study
 
 _MARKS = {"exact": "", "shuffle": "~", "induced": "*", "search": "*"}
-_ALLOW = {"mnist": "five minutes; if stopped, it carries on", "regression": "two minutes"}
+_ALLOW = {"mnist": "five minutes; if stopped, it carries on", "regression": "four minutes"}
 _LEGEND = (
     "~ depends on a random shuffle\n* comes from our own model or search, not the published one"
 )

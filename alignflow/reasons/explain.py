@@ -110,7 +110,8 @@ class Case(NamedTuple):
             for start in range(0, len(cells), step)
         )
         for table in cluster.stream(partial(_table, self.explainer, question), blocks):
-            yield table.add_column(0, "row", [np.arange(done, done := done + len(table))])
+            yield table.add_column(0, "row", [done + np.arange(len(table))])
+            done += len(table)
             progress(Step("explain", done, total))
 
 

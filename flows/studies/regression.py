@@ -20,6 +20,7 @@ from alignflow.storage import files
 
 OTHER_SPLITS = 10
 BASELINE = "baseline"
+_OURS = "AlignmentRegressor"
 _OPTIONS: dict[str, Any] = {"label": LABEL, "log": True, "id": ID, "workers": 1}
 _GAP = "{:+,.0f} ({:+,.0f} to {:+,.0f})"
 _TYPES = ("MS_SubClass=category",)
@@ -110,11 +111,13 @@ def contenders(houses: pd.DataFrame, seed: int | None) -> dict[str, Floats]:
         "induced features alone": linear.predict(test, model="bic, induced only"),
     }
     predictors = houses.drop(columns=[ID, LABEL])
-    regressor = AlignmentRegressor().fit(predictors.loc[train.index], target)
-    prices["AlignmentRegressor"] = np.exp(regressor.predict(predictors.loc[test.index]))
-    prices["AlignmentRegressor and baseline, averaged"] = np.sqrt(
-        prices["AlignmentRegressor"] * prices[BASELINE]
-    )
+    for name, regressor in (
+        (_OURS, AlignmentRegressor()),
+        (f"{_OURS}, no induction", AlignmentRegressor(decompositions=0)),
+    ):
+        regressor.fit(predictors.loc[train.index], target)
+        prices[name] = np.exp(regressor.predict(predictors.loc[test.index]))
+    prices[f"{_OURS} and baseline"] = np.sqrt(prices[_OURS] * prices[BASELINE])
     if find_spec("xgboost"):
         from xgboost import XGBRegressor
 
