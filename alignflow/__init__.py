@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from alignflow.pipeline.table import Table as Table
     from alignflow.reasons.explain import explain as explain
     from alignflow.regression.regress import regress as regress
+    from alignflow.report.page import Report as Report
     from alignflow.storage import model_file
 
     load, save, export = model_file.load_model, model_file.save_model, model_file.export_model
@@ -41,6 +42,7 @@ _PUBLIC = {
     "Fud": "model:Fud",
     "Histogram": "measures.histogram:Histogram",
     "Model": "model:Model",
+    "Report": "report.page:Report",
     "Result": "pipeline.result:Result",
     "Table": "pipeline.table:Table",
     "Transform": "model:Transform",

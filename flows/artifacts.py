@@ -4,9 +4,12 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
-from prefect.artifacts import create_markdown_artifact, create_table_artifact
+from prefect.artifacts import create_link_artifact, create_markdown_artifact, create_table_artifact
+
+from alignflow.storage import files
 
 _MOST_ROWS = 1000
 
@@ -23,6 +26,11 @@ def escape(text: str) -> str:
 
 def markdown(name: str, text: str) -> None:
     create_markdown_artifact(text, key=key(name))
+
+
+def link(name: str, url: str, description: str) -> None:
+    address = Path(url).as_uri() if files.is_local(url) else url
+    create_link_artifact(address, escape(url), key=key(name), description=description)
 
 
 def table(name: str, rows: Iterable[Mapping[str, Any]], description: str) -> None:

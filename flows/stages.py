@@ -18,6 +18,7 @@ from alignflow.flows import artifacts
 from alignflow.pipeline.job import Job
 from alignflow.pipeline.progress import Note, Progress, Step, quiet
 from alignflow.pipeline.result import Result
+from alignflow.report.page import Report
 
 Value = TypeVar("Value")
 
@@ -80,7 +81,7 @@ class Stages:
         return attempt()
 
     def finish(self, job: Job) -> Result:
-        """Take a job that has been ingested to its published run."""
+        """Take a job that has been ingested to its published run and report."""
         self.run("induce", job.induce)
         self.run("score", job.score)
         result = self.run("publish", job.publish)
@@ -91,6 +92,9 @@ class Stages:
         totals = f"alignment {result.alignment:,.1f} and density {result.density:,.1f}"
         artifacts.table(f"{self.name} summation", nodes, f"On the training events: {totals}")
         artifacts.table(f"{self.name} columns", columns, "The columns that each fud reads")
+        if out := job.out:
+            page = self.run("report", lambda: Report(out, job.history, cluster=self.cluster).save())
+            artifacts.link(f"{self.name} report", page, "What the model found, as one web page")
         return result
 
     def progress(self, event: Step | Note) -> None:

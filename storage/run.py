@@ -21,6 +21,7 @@ from alignflow.storage.model_file import MODEL_FILE, fud_from_json, fud_to_json
 
 VERSION = 1
 MANIFEST = "run.json"
+REPORT = "report.html"  # Made from the result afterwards, so the manifest does not list it.
 SUMMATION, TEST_SUMMATION = "summation", "test-summation"
 _RESULTS = (
     MODEL_FILE,
@@ -86,7 +87,7 @@ class Run:
         with lease(self.url, waiting=lambda: None):
             if overwrite or not self.holds(record["job"]):
                 if self.finished:
-                    for name in (MANIFEST, *sorted({*_RESULTS} - {*results})):
+                    for name in (MANIFEST, REPORT, *sorted({*_RESULTS} - {*results})):
                         files.remove(files.join(self.url, name))
                 for name, content in results.items():
                     files.write_bytes(files.join(self.url, name), content)

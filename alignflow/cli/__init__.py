@@ -14,6 +14,7 @@ _COMMANDS = {
     "demo": ("jobs", "Run the whole flow on bundled images of digits."),
     "ingest": ("data", "Encode data once and store it as a sharded history."),
     "induce": ("induce", "Find a model of the data, and score it."),
+    "report": ("report", "Write a web page that says what a run found."),
     "summation": ("models", "Score any model on any data."),
     "export": ("models", "Write a model in the reference JSON format."),
     "measure": ("analysis", "Show the entropy and alignment of some columns."),

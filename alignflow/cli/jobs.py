@@ -20,6 +20,7 @@ def demo(out: str, overwrite: bool, as_json: bool) -> None:
     """Run the whole Prefect flow on a local Dask cluster, on bundled images of digits."""
     from alignflow.cli.tree import print_tree
     from alignflow.flows.launch import run_demo
+    from alignflow.storage.run import REPORT
 
     with show_progress() as progress:
         result = run_demo(out, overwrite, progress)
@@ -29,6 +30,7 @@ def demo(out: str, overwrite: bool, as_json: bool) -> None:
         click.echo("Segments of 8 x 8 images of digits, found without their labels:\n")
         print_tree(result.summation, test=result.test)
         click.echo(f"\nThe run is in {result.run}")
+        click.echo(f"Open its report in a browser: {result.run}/{REPORT}")
         click.echo("For your own data: alignflow induce data.csv --out my-run")
 
 

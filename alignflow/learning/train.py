@@ -61,6 +61,11 @@ class Training:
             "fingerprint": self.model.fingerprint,
         } | own
 
+    def _repr_html_(self) -> str:
+        from alignflow.report.page import Report
+
+        return Report(self)._repr_html_()
+
 
 def train(
     data: Any,

@@ -113,6 +113,11 @@ class Model:
             digest.update(part)
         return digest.hexdigest()
 
+    def _repr_html_(self) -> str:
+        from alignflow.report.page import Report
+
+        return Report(self)._repr_html_()
+
     def __repr__(self) -> str:
         return (
             f"Model({len(self.decomposition)} fuds over {len(self.columns)} columns, "

@@ -74,6 +74,15 @@ class Job:
             with suppress(AlignflowError):
                 self._run.drop_scratch()
 
+    @property
+    def out(self) -> str | None:
+        return self._run.url if self._run else None
+
+    @property
+    def history(self) -> History:
+        """The training data, once ingested. A stored copy lasts until the job is left."""
+        return self._plan.history
+
     def run(self) -> Result:
         """All four stages."""
         unfinished = self._run and not self._run.finished
@@ -132,6 +141,7 @@ class Job:
             tuple(self._notes),
             self._seconds,
             self._candidates,
+            None if self.history.url else self.history,
         )
         with self._stage("publish"):
             if run:

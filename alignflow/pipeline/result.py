@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from alignflow.model import Model
 from alignflow.pipeline.summation import Summation
+from alignflow.storage.history import History
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,6 +23,7 @@ class Result:
         notes: what was decided about the columns and limits, and why a model is empty.
         seconds: the wall time of each stage.
         candidates: the tuples scored in finding the model's fuds.
+        history: the encoded training data, if it was held in memory. A report describes it.
     """
 
     summation: Summation
@@ -30,6 +32,7 @@ class Result:
     notes: tuple[str, ...]
     seconds: Mapping[str, float]
     candidates: int
+    history: History | None = None
 
     @property
     def model(self) -> Model:
@@ -82,10 +85,14 @@ class Result:
             frame = frame.join(scores.add_prefix("test_"))
         return frame.set_index("fud")
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle, such as a fitted estimator's, must not carry the training data."""
+        return vars(self) | {"history": None}
+
     def _repr_html_(self) -> str:
-        return (
-            f"<p>{self!r}</p>{self.to_pandas().to_html(max_rows=40, float_format='{:,.1f}'.format)}"
-        )
+        from alignflow.report.page import Report
+
+        return Report(self)._repr_html_()
 
     def __repr__(self) -> str:
         test = f", held-out density {self.test.density:,.1f}" if self.test else ""

@@ -51,6 +51,7 @@ def test_the_demo_needs_no_server_and_leaves_only_its_run(tmp_path):
     summary = json.loads(result.stdout)
     assert summary["test"]["density"] > 0
     assert alignflow.load(tmp_path / "demo-run").fingerprint == summary["fingerprint"]
+    assert "Path stacks" in (tmp_path / "demo-run/report.html").read_text()
     assert not [*home.iterdir(), *temporary.glob("alignflow*")]
 
 

@@ -61,6 +61,7 @@ def test_a_version_is_published_to_prefect_with_its_comparison(project):
     assert sum(node["density"] for node in nodes) == pytest.approx(outcome["density"])
     assert "kind" in json.loads(project.artifacts("columns")[-1].data)[0]["columns"]
     assert project.artifacts("progress")[-1].data == 100
+    assert project.artifacts("report")[-1].data.endswith("/report.html)")
     (comparison,) = project.artifacts("comparison")
     assert "old model on new data" in comparison.data
     assert "&#91;a&#93;&#40;b&#41;&#124;" in comparison.data
