@@ -2,9 +2,11 @@
 
 import codecs
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from alignflow.errors import InputError
+from alignflow.options import check_known, check_whole, several
 
 MAX_COLUMNS = 100_000
 MAX_VALUES = 65_535
@@ -48,19 +50,27 @@ class Reading:
     date_format: str | None = None
     sheet: str | None = None
 
+    @classmethod
+    def of(cls, base: "Reading | None" = None, /, **options: Any) -> "Reading":
+        """Amend a reading, or else the default one, with options from a user's call."""
+        check_known(options, vars(base := base or cls()))
+        return replace(base, **options)
+
     def __post_init__(self) -> None:
-        _check_range("--buckets", self.buckets, 2, MAX_BUCKETS)
-        _check_range("--every", self.every, 1)
-        _check_range("--pixel-values", self.pixel_values, 2, 256)
-        _check_range("--cells", self.cells, 1)
-        _check_range("--margin", self.margin, 0)
-        _check_range("--augment", self.augment, 0, MAX_COPIES)
-        _check_range("--image-seed", self.image_seed, 0)
+        for name in ("ignore", "keep", "types"):
+            object.__setattr__(self, name, several(getattr(self, name)))
+        check_whole("buckets", self.buckets, 2, MAX_BUCKETS)
+        check_whole("every", self.every, 1)
+        check_whole("pixel_values", self.pixel_values, 2, 256)
+        check_whole("cells", self.cells, 1)
+        check_whole("margin", self.margin, 0)
+        check_whole("augment", self.augment, 0, MAX_COPIES)
+        check_whole("image_seed", self.image_seed, 0)
         if self.margin and not self.cells:
             raise InputError("--margin says where the averaged cells start. Add --cells.")
         if self.region is not None and not self.region_shape:
             raise InputError(f"--region takes HEIGHTxWIDTH, such as 10x10, not {self.region!r}.")
-        _check_range("--skip-rows", self.skip_rows, 0)
+        check_whole("skip_rows", self.skip_rows, 0)
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
         if self.delimiter is not None and not _is_delimiter(self.delimiter):
@@ -96,9 +106,3 @@ class Reading:
 
 def _is_delimiter(text: str) -> bool:
     return len(text) == 1 and text.isascii() and text not in '"\r\n'
-
-
-def _check_range(option: str, value: int | None, low: int, high: int | None = None) -> None:
-    if value is not None and (value < low or (high is not None and value > high)):
-        allowed = f"at least {low}" if high is None else f"from {low} to {high:,}"
-        raise InputError(f"{option} must be {allowed}, not {value}.")

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from alignflow.errors import InputError
+from alignflow.options import check_whole
 
 if TYPE_CHECKING:
     from alignflow.cluster.connection import Connection
@@ -53,8 +54,7 @@ class Cluster:
         scheduler: str | None = None,
         processes: bool | None = None,
     ) -> None:
-        if workers is not None and workers < 1:
-            raise InputError(f"--workers must be at least 1, not {workers}.")
+        check_whole("workers", workers, 1)
         if scheduler and (workers or worker_memory):
             raise InputError(
                 "--workers and --worker-memory describe a cluster on this machine. "

@@ -1,7 +1,6 @@
 """The path stack: a model's whole tree as one picture."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,7 @@ def draw(
 
     With `overlay`, the pixels that each fud reads are white. `options` amend `reading`.
     """
-    gallery = Gallery(model, data, replace(reading or Reading(), **options))
+    gallery = Gallery(model, data, Reading.of(reading, **options))
     tree, pixels = model.decomposition, np.arange(len(gallery.rows))
     totals = np.zeros((len(tree), len(pixels) + 1), np.int64)
     for codes in gallery.blocks():

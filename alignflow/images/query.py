@@ -1,7 +1,7 @@
 """Where one image lands in a model, what else is there, and how it got there."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -77,7 +77,7 @@ def query(
     The image is number `row`, from 0, of `images`, or else of `data` itself. In a model of two
     levels, `window` names the top left pixel of one window to look into.
     """
-    reading = replace(reading or Reading(), **options)
+    reading = Reading.of(reading, **options)
     gallery = Gallery(model, data, reading)
     asked = gallery if images is None else Gallery(model, images, Reading(region=reading.region))
     image = _event(asked, row)

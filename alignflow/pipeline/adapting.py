@@ -2,6 +2,7 @@
 
 from alignflow.encoding import Decision, Encoding
 from alignflow.errors import InputError
+from alignflow.options import flag
 from alignflow.pipeline.staging import naming
 from alignflow.reading import Reading
 from alignflow.storage import files
@@ -32,8 +33,9 @@ def _refuse_rereading(own: Encoding, reading: Reading) -> None:
     plain = Reading(label=reading.label, ignore=reading.ignore, keep=reading.keep)
     for option, value in vars(reading).items():
         if value not in (getattr(plain, option), allowed.get(option)):
-            flag = "--" + option.replace("_", "-").replace("types", "type")
-            raise InputError(f"A history is already encoded. Pass {flag} to ingest instead.")
+            raise InputError(
+                f"A history is already encoded. Pass {flag(option)} to ingest instead."
+            )
 
 
 def _chosen(own: Encoding, reading: Reading, fixed: Encoding) -> Encoding:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from alignflow.errors import InputError
 from alignflow.kernels.gather import gather
 from alignflow.model import Fud, Model, Transform, induced_name
 from alignflow.model.frames import Level, Offset
+from alignflow.options import check_whole
 from alignflow.pipeline.ingest import load_history
 from alignflow.pipeline.levels import as_model, checked, frame_offsets, reading_for
 from alignflow.reading import Reading
@@ -51,9 +52,8 @@ def entropy_tree(
     """
     limits = {"max_size": max_size, "beam_width": beam_width, "max_fuds": max_fuds}
     for name, (least, most) in _RANGES.items():
-        if not least <= limits[name] <= most:
-            raise InputError(f"--{name.replace('_', '-')} must be from {least} to {most:,}.")
-    reading = replace(reading or Reading(), **options)
+        check_whole(name, limits[name], least, most)
+    reading = Reading.of(reading, **options)
     if (label := reading.label_column) is None:
         raise InputError("A tree needs a label. Add --label COLUMN, or --labels FILE.")
     history, levels = _load(data, reading, model, [*map(as_model, region_models)], offsets)

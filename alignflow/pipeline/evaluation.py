@@ -74,7 +74,7 @@ def evaluate(
     if ties not in TIES:
         raise InputError(f"--ties is {ties!r}: give {' or '.join(TIES)}.")
     check_shuffles(shuffles)
-    reading, cluster = replace(reading or Reading(), **options), cluster or Cluster(1)
+    reading, cluster = Reading.of(reading, **options), cluster or Cluster(1)
     reading = replace(reading, label=reading.label or model.label)
     if (label := reading.label_column) is None:
         raise InputError("The model has no label. Add --label COLUMN, or --labels FILE.")

@@ -15,6 +15,7 @@ from alignflow.cluster import Cluster
 from alignflow.encoding import Codes, Encoding
 from alignflow.encoding.encode import encode_compact
 from alignflow.errors import InputError
+from alignflow.options import check_whole
 from alignflow.pipeline.adapting import adapted
 from alignflow.pipeline.fitting import Fitting
 from alignflow.pipeline.progress import Progress, Step, quiet
@@ -112,8 +113,7 @@ class Ingest:
     progress: Progress
 
     def open(self) -> Source:
-        if self.shard_events is not None and self.shard_events < 1:
-            raise InputError(f"--shard-events must be at least 1, not {self.shard_events}.")
+        check_whole("shard_events", self.shard_events, 1)
         return open_source(self.data, self.reading)
 
     def is_small(self, source: Source) -> bool:

@@ -16,6 +16,7 @@ from alignflow.encoding.columns import unknown_column
 from alignflow.errors import InputError
 from alignflow.model import Model
 from alignflow.model.routing import UNDECIDED, route
+from alignflow.options import several
 from alignflow.pipeline.ingest import as_history, load_history
 from alignflow.pipeline.levels import as_model
 from alignflow.pipeline.progress import Progress, Step, quiet
@@ -158,9 +159,9 @@ def predict(
         options: how to read the data, such as `delimiter=";"`.
     """
     predictor = Predictor(as_model(model), probabilities)
-    carry = [carry] if isinstance(carry, str) else carry
+    carry = several(carry)
     with Cluster() as cluster:
-        return pa.concat_tables(predictions(predictor, data, Reading(**options), cluster, carry))
+        return pa.concat_tables(predictions(predictor, data, Reading.of(**options), cluster, carry))
 
 
 def predictions(

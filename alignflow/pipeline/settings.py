@@ -1,6 +1,5 @@
 """The settings of a job, the same for the command line, Python and job files."""
 
-import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from alignflow.cluster import Cluster
 from alignflow.errors import InputError
+from alignflow.options import check_known, check_whole, several
 from alignflow.reading import Reading
 from alignflow.search.limits import Limits
 
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from alignflow.model import Model
 
 PRIORITIES = ("size", "label-entropy", "label-modal")
-_LISTS = ("var", "ignore", "keep", "types")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,13 +57,8 @@ class Settings:
             raise InputError(f"{both[0]!r} is given to both --var and --ignore. Choose one.")
         if self.offsets and self.region_model is None:
             raise InputError("--offsets places a model of regions. Add --region-model MODEL.")
-        for name, least in (("shard_events", 1), ("max_resident_events", 0)):
-            if (value := getattr(self, name)) is not None and (
-                type(value) is not int or value < least
-            ):
-                raise InputError(
-                    f"--{name.replace('_', '-')} is {value!r}: give a whole number from {least}."
-                )
+        check_whole("shard_events", self.shard_events, 1)
+        check_whole("max_resident_events", self.max_resident_events, 0)
         # Faults in these would otherwise show only after the data has been read.
         self.choose_limits(1, [2])
         self.cluster()
@@ -78,18 +72,14 @@ class Settings:
     @classmethod
     def of(cls, reading: Reading | None = None, **options: Any) -> Self:
         """Gather long options. None stands for one that is not given."""
-        if unknown := sorted(options.keys() - set(cls.keys())):
-            close = difflib.get_close_matches(unknown[0], cls.keys(), 1)
-            hint = f" Did you mean {close[0]!r}?" if close else ""
-            raise InputError(f"There is no option {unknown[0]!r}.{hint}")
+        check_known(options, cls.keys())
         given = {name: value for name, value in options.items() if value is not None}
-        for name in given.keys() & _LISTS:
-            given[name] = (given[name],) if isinstance(given[name], str) else tuple(given[name])
+        given["var"] = several(given.get("var", ()))
         if isinstance(given.get("classic"), list | tuple):
             given["classic"] = ",".join(map(str, given["classic"]))
         limits = {name: given.pop(name) for name in _names(Limits) if name in given}
         read = {name: given.pop(name) for name in _names(Reading) if name in given}
-        return cls(reading=replace(reading or Reading(), **read), limits=limits, **given)
+        return cls(reading=Reading.of(reading, **read), limits=limits, **given)
 
     def choose_limits(self, events: int, valencies: Any) -> Limits:
         if self.classic is None:

@@ -23,6 +23,7 @@ from alignflow.measures.shuffle import Shuffle, shuffle_key
 from alignflow.model import Decomposition, Model
 from alignflow.model.fud import MAX_TABLE
 from alignflow.model.routing import Program, descend
+from alignflow.options import check_whole
 from alignflow.pipeline.ingest import load_history
 from alignflow.reading import Reading
 from alignflow.storage.history import History, Shard
@@ -139,10 +140,7 @@ def score(
     **options: Any,
 ) -> Summation:
     """Score a model on a file, a stored history or a data frame. `options` amend `reading`."""
-    reading, encoding = (
-        replace(reading or Reading(), **options),
-        model.encoding.select(model.columns),
-    )
+    reading, encoding = Reading.of(reading, **options), model.encoding.select(model.columns)
     history = load_history(data, reading, cluster=cluster, encoding=encoding)
     return summation(model, history, cluster, shuffles=shuffles, seed=seed)
 
@@ -179,8 +177,7 @@ def summation(
 
 
 def check_shuffles(shuffles: int) -> None:
-    if not 1 <= shuffles <= MAX_SHUFFLES:
-        raise InputError(f"--shuffles must be from 1 to {MAX_SHUFFLES:,}, not {shuffles}.")
+    check_whole("shuffles", shuffles, 1, MAX_SHUFFLES)
 
 
 def _tally(model: Model, history: History, cluster: Cluster) -> Mapping[int, _Tally]:

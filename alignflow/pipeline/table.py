@@ -85,9 +85,7 @@ class Table:
         A `model` adds the variables of its nullable fud, and fixes the encoding of its columns.
         `values` fixes the values of other columns, for a table that is part of a larger one.
         """
-        for name in options.keys() & {"ignore", "keep", "types"}:
-            options[name] = as_names(options[name])
-        reading, cluster = Reading(**options), cluster or Cluster(1)
+        reading, cluster = Reading.of(**options), cluster or Cluster(1)
         fixed = Encoding.from_spellings({name: [*each] for name, each in (values or {}).items()})
         fud = Fud()
         if model is not None:

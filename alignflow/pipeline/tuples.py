@@ -19,6 +19,7 @@ from alignflow.errors import InputError
 from alignflow.kernels.columns import starts_of
 from alignflow.measures.states import rank_states
 from alignflow.model.names import name_order
+from alignflow.options import check_whole
 from alignflow.pipeline.counting import Block, View
 from alignflow.search.conditional import LabelledEvents, Scores, Tuple, conditional_tuples
 from alignflow.search.limits import Limits
@@ -61,8 +62,7 @@ def aligned(
 ) -> list[Scored]:
     """The aligned tuple builder, which is the first step of induction."""
     history, names = view.history, list(view.rows)
-    if not 1 <= top <= MAX_BEAM_WIDTH:
-        raise InputError(f"--top must be from 1 to {MAX_BEAM_WIDTH:,}, not {top}.")
+    check_whole("top", top, 1, MAX_BEAM_WIDTH)
     valencies = [len(values) for values in view.system.values()]
     wanted = {"beam_width": max(top, 10), "shuffles": 1, "effort": 1, **limits}
     chosen = Limits.choose(history.events, valencies, **wanted)
@@ -93,11 +93,9 @@ class Conditional:
     def run(
         self, cluster: Cluster, max_size: int, width: int, top: int, max_resident_events: int | None
     ) -> list[Scored]:
-        if min(max_size, width, top) < 1 or width > MAX_BEAM_WIDTH:
-            raise InputError(
-                "--max-size, --beam-width and --top must each be at least 1, "
-                f"and --beam-width at most {MAX_BEAM_WIDTH:,}."
-            )
+        check_whole("max_size", max_size, 1)
+        check_whole("beam_width", width, 1, MAX_BEAM_WIDTH)
+        check_whole("top", top, 1)
         extend: Callable[[list[Tuple]], Sequence[Scores]]
         if _fits_here(self.view, cluster, max_resident_events):
             extend = partial(cluster.map, self._gather().extend)

@@ -1,6 +1,5 @@
 """Reasons for any model and any data: for one row, for all, or as a file."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ from alignflow.encoding.spelling import MISSING
 from alignflow.errors import InputError
 from alignflow.kernels.reasons import Indexes
 from alignflow.model import Model
+from alignflow.options import several
 from alignflow.pipeline.levels import as_model
 from alignflow.pipeline.progress import Progress, Step, quiet
 from alignflow.pipeline.rows import raw_columns
@@ -52,8 +52,7 @@ class Question:
 
     def __post_init__(self) -> None:
         for name in ("without", "one_hot", "binary"):
-            if isinstance(value := getattr(self, name), str):
-                object.__setattr__(self, name, (value,))
+            object.__setattr__(self, name, several(getattr(self, name)))
         if self.goal is None and self.tries != 1:
             raise InputError("There is only one direct reason. Use --tries with --shorter.")
 
@@ -124,7 +123,7 @@ def explain(model: Any, data: Any, row: int | None = None, **options: Any) -> An
         options: the fields of `Question`, such as `within=0.1`, and how to read the data.
     """
     question = Question(**{key: options.pop(key) for key in vars(Question()) if key in options})
-    with open_case(model, data, question, replace(Reading(), **options), Cluster(1)) as case:
+    with open_case(model, data, question, Reading.of(**options), Cluster(1)) as case:
         if row is not None:
             return case.reason(row, question)
         return [r for s in case.shards for r in question.answer(case.explainer, case.cells(s))]
@@ -135,14 +134,16 @@ def open_case(
     model: Any, data: Any, question: Question, reading: Reading, cluster: Cluster
 ) -> Iterator[Case]:
     """Load a model and read the data. For boosted trees, the data shows which columns have gaps."""
-    if isinstance(model, Model) or (_is_path(model) and not holds_trees(model)):
+    if isinstance(model, Model) or (files.is_location(model) and not holds_trees(model)):
         if question.one_hot or question.binary:
             raise InputError("--one-hot and --binary describe the features of boosted trees.")
         loaded = as_model(model)
         _check_names(question.without, loaded.encoding.names)
         explainer = ModelExplainer(loaded, slices=question.slice)
         with explainer.open(data, reading, cluster) as shards:
-            yield Case(explainer, shards, files.redact(data) if _is_path(data) else "The data")
+            yield Case(
+                explainer, shards, files.redact(data) if files.is_location(data) else "The data"
+            )
         return
     if question.slice:
         raise InputError("Boosted trees have no slices. Leave out --slice.")
@@ -154,10 +155,6 @@ def open_case(
     with open_features(trees, theory, data, reading, cluster) as rows:
         gappy = [each.name for each in rows.encoding.columns if _has_gaps(each)]
         yield Case(TreeExplainer(trees, replace(theory, missing=gappy)), rows.batches, rows.name)
-
-
-def _is_path(given: Any) -> bool:
-    return isinstance(given, str | os.PathLike)
 
 
 def _has_gaps(column: Column) -> bool:
