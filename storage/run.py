@@ -9,7 +9,7 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -67,12 +67,15 @@ class Run:
         self._refuse_other(self.record()["job"], job, "a finished")
         return True
 
-    def claim(self, job: Identity, overwrite: bool) -> "Checkpoints":
-        """Start this job here, or join it. An earlier result stays until `publish`."""
+    def claim(self, job: Identity, overwrite: bool, names: Iterable[str] = ()) -> "Checkpoints":
+        """Start this job here, or join it. An earlier result stays until `publish`.
+
+        `names` are the files that it will write besides a model and its scores.
+        """
         url, claim = files.join(self._work, _CLAIM), _dump({"job": job})
         if overwrite:
             files.write_bytes(url, claim)
-        elif not files.exists(url) and (taken := self._results_present()):
+        elif not files.exists(url) and (taken := self._present([*_RESULTS, REPORT, *names])):
             raise InputError(
                 f"{self._name} already has a {taken[0]}. Choose another --out, or add --overwrite."
             )
@@ -87,7 +90,7 @@ class Run:
         with lease(self.url, waiting=lambda: None):
             if overwrite or not self.holds(record["job"]):
                 if self.finished:
-                    for name in (MANIFEST, REPORT, *sorted({*_RESULTS} - {*results})):
+                    for name in (MANIFEST, REPORT, *sorted({*self._published()} - {*results})):
                         files.remove(files.join(self.url, name))
                 for name, content in results.items():
                     files.write_bytes(files.join(self.url, name), content)
@@ -97,6 +100,13 @@ class Run:
                 )
             with suppress(StorageError):  # An equal run is still writing, and will clear up.
                 files.remove(self._work)
+
+    def write(
+        self, record: Mapping[str, Any], results: Mapping[str, bytes], overwrite: bool
+    ) -> None:
+        """Claim and publish at once, for a job that has nothing to resume from."""
+        self.claim(record["job"], overwrite, results)
+        self.publish(record, results, overwrite)
 
     def new_scratch(self) -> str:
         """A place for this process alone."""
@@ -112,8 +122,15 @@ class Run:
                 os.rmdir(self._work)
                 os.rmdir(self.url)
 
-    def _results_present(self) -> list[str]:
-        return [name for name in _RESULTS if files.exists(files.join(self.url, name))]
+    def _present(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if files.exists(files.join(self.url, name))]
+
+    def _published(self) -> Iterable[str]:
+        """The files here that the manifest lists or, if it is damaged, that most runs have."""
+        try:
+            return {*self.record()["files"]} & {*files.list_names(self.url)}
+        except (InputError, KeyError, TypeError):
+            return _RESULTS
 
     def _refuse_other(self, theirs: Identity, ours: Identity, kind: str) -> None:
         if differing := sorted(key for key in {*theirs, *ours} if theirs.get(key) != ours.get(key)):

@@ -21,10 +21,11 @@ from alignflow.learning.recipe import BUCKETS, Recipe
 from alignflow.learning.target import Figures, figures_of
 from alignflow.model import Model
 from alignflow.pipeline.ingest import load_history
-from alignflow.pipeline.job import COMPILING, result_files, run_record
+from alignflow.pipeline.job import COMPILING
 from alignflow.pipeline.plan import held_out_reading
 from alignflow.pipeline.predict import Predictor
 from alignflow.pipeline.progress import Note, Progress, quiet
+from alignflow.pipeline.publish import result_files, run_record
 from alignflow.pipeline.result import Result
 from alignflow.pipeline.settings import Settings
 from alignflow.reading import Reading
@@ -111,8 +112,7 @@ def train(
     if run and scored:
         result = Result(scored, None, place, tuple(model.encoding.report()), seconds, 0)
         record = run_record(job, data, settings, result) | {"training": training.to_json()}
-        run.claim(job, settings.overwrite)  # Only now, since there is nothing to resume from.
-        run.publish(record, result_files(result), settings.overwrite)
+        run.write(record, result_files(result), settings.overwrite)
     return training
 
 

@@ -1,18 +1,11 @@
 """The main job, in four stages: ingest, induce, score, publish."""
 
-import json
-import platform
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
-from datetime import UTC, datetime
 from functools import cache, partial
-from os import PathLike
 from typing import Any, Self
-
-import numba
-import numpy as np
 
 from alignflow.cluster import Cluster
 from alignflow.cluster.induction import Induction
@@ -24,6 +17,7 @@ from alignflow.pipeline.ingest import load_history
 from alignflow.pipeline.levels import centred_root
 from alignflow.pipeline.plan import Plan
 from alignflow.pipeline.progress import Note, Progress, Step, quiet
+from alignflow.pipeline.publish import result_files, run_record
 from alignflow.pipeline.result import Result
 from alignflow.pipeline.settings import Settings
 from alignflow.pipeline.summation import Summation, summation
@@ -31,7 +25,7 @@ from alignflow.reading import Reading
 from alignflow.search.decomposer import Decomposer, Finding, OpenSlice
 from alignflow.storage import files, model_file
 from alignflow.storage.history import History
-from alignflow.storage.run import SUMMATION, TEST_SUMMATION, Checkpoints, Run
+from alignflow.storage.run import Checkpoints, Run
 
 COMPILING = Note("Compiling for this machine. This happens once; allow 30 seconds.")
 # A slice this small that has no fud is searched again sooner than its checkpoint is written.
@@ -201,41 +195,3 @@ class Job:
         with on_compile(self._announce_compiling):
             yield
         self._seconds[name] = round(time.perf_counter() - start, 4)
-
-
-def run_record(
-    job: dict[str, Any], data: Any, settings: Settings, result: Result
-) -> dict[str, Any]:
-    def place(data: Any) -> str:
-        named = isinstance(data, str | PathLike)
-        return files.redact(files.absolute(data)) if named else type(data).__name__
-
-    test, labels = settings.test, settings.reading.labels
-    inputs = {"data": data, "labels": labels, "test": test}
-    return {
-        "job": job,
-        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-        "input": {name: None if data is None else place(data) for name, data in inputs.items()},
-        "settings": settings.identity(),
-        "versions": {
-            "python": platform.python_version(),
-            "numpy": np.__version__,
-            "numba": numba.__version__,
-        },
-        **result.to_json(),
-    }
-
-
-def result_files(result: Result) -> dict[str, bytes]:
-    import pyarrow as pa
-    import pyarrow.parquet
-
-    contents = {model_file.MODEL_FILE: model_file.dumps(result.model)}
-    scores = (SUMMATION, "training", result.summation), (TEST_SUMMATION, "held-out", result.test)
-    for name, scored_on, scored in scores:
-        if scored:
-            tree = {"scored_on": scored_on, **scored.to_json()}
-            contents[f"{name}.json"] = json.dumps(tree, indent=2).encode()
-            pyarrow.parquet.write_table(scored.to_arrow(), table := pa.BufferOutputStream())
-            contents[f"{name}.parquet"] = table.getvalue().to_pybytes()
-    return contents

@@ -155,8 +155,7 @@ class Regression:
             results |= draw(self)
             if self.design.induced:
                 results[model_file.MODEL_FILE] = model_file.dumps(self.design.induced.model)
-            run.claim(job, overwrite)
-            run.publish({"job": job}, results, overwrite)
+            run.write({"job": job}, results, overwrite)
 
     def _model_json(self, name: str) -> dict[str, Any]:
         record = self.fits[name].to_json() | self.errors(name) | {"selected": self.columns(name)}

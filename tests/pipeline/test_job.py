@@ -120,3 +120,18 @@ def test_version_1_opens_and_a_newer_one_is_refused(tmp_path):
     (tmp_path / "run/run.json").write_text(json.dumps(run.record() | {"version": 2}))
     with pytest.raises(InputError, match="Upgrade"):
         induce(tmp_path / "run")
+
+
+@pytest.mark.parametrize("name", ["residuals.png", "report.html"])
+def test_any_file_that_a_run_would_replace_is_kept(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match=f"already has a {name}"):
+        Run(tmp_path).write({"job": {}}, {"residuals.png": b"plot"}, overwrite=False)
+    assert contents(tmp_path) == {tmp_path / name: b"mine"}
+
+
+def test_overwriting_removes_the_files_of_the_earlier_run_and_no_others(tmp_path):
+    Run(tmp_path).write({"job": {}}, {"old.png": b""}, overwrite=False)
+    (tmp_path / "model.json").write_text("mine")
+    Run(tmp_path).write({"job": {}}, {"new.png": b""}, overwrite=True)
+    assert {file.name for file in tmp_path.glob("[!.]*")} == {"model.json", "new.png", "run.json"}
