@@ -23,7 +23,7 @@ _HANDFUL, _PROMINENT, _LEAST_SHARE = 10, 6, 0.02
 _NESTED = 6  # Deeper branches start afresh, since browsers limit nesting and pages have a width.
 
 
-@dataclass
+@dataclass(eq=False)
 class Segment:
     """Named as `predict` names slices. The size is `estimated` if only a sample was counted."""
 
@@ -58,6 +58,8 @@ class Stronghold(NamedTuple):
     band: int
     segment: Segment
     share: float
+    within: list[Trait]
+    """The first trait of each segment above it, from the top."""
 
 
 class Segments:
@@ -73,8 +75,8 @@ class Segments:
         model, sample = subject.model, subject.sample
         self._tree = tree = model.decomposition
         self.bands = None
-        if model.label and (counts := tree[0].label_counts):
-            self.bands = Bands.of(model.encoding[model.label], np.sum([*counts.values()], axis=0))
+        if model.label and (counts := np.sum([*tree[0].label_counts.values()], axis=0)).any():
+            self.bands = Bands.of(model.encoding[model.label], counts)
         self.leaves = self._agreeing = 0
         self._splits = [
             Split(at, node, continued=at > 0 and tree.depths[at] % _NESTED == 0)
@@ -108,7 +110,14 @@ class Segments:
         merits = mixes**0.5 * (shares - usual) * mixes / (mixes + _HANDFUL)
         for band, best in enumerate(merits.argmax(axis=0)):
             if merits[best, band] > 0:
-                yield Stronghold(band, mixed[best][0], shares[best, band])
+                segment = mixed[best][0]
+                yield Stronghold(band, segment, shares[best, band], self._within(segment))
+
+    def _within(self, segment: Segment) -> list[Trait]:
+        holder = next(split for split in self._splits if segment in split.segments)
+        entered = {each.split.position: each.contrast for each in self._listed() if each.split}
+        above = (entered[at] for at in self._tree.path(holder.position)[1:])
+        return [traits[0] for traits in above if isinstance(traits, list) and traits]
 
     def _listed(self) -> Iterator[Segment]:
         return (segment for split in self._splits for segment in split.segments)

@@ -55,6 +55,14 @@ def test_segments_have_the_names_sizes_and_labels_that_predict_gives(result):
         assert (leaf.size, *leaf.mix) == (counts.loc[leaf.name].sum(), *counts.loc[leaf.name])
 
 
+def test_a_label_is_placed_where_it_was_planted(result):
+    left, stayed = segments_of(result).strongholds()
+    assert left.share > 0.6
+    assert stayed.share > 0.9
+    assert left.within[0].column in ("plan", "bill")
+    assert {trait.column for trait in left.segment.contrast} == {"video", "music", "data use"}
+
+
 def test_traits_give_true_shares_in_plain_words():
     random = np.random.default_rng(0)
     frame = pd.DataFrame(

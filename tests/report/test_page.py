@@ -61,7 +61,9 @@ def test_lost_data_is_reported_and_costs_no_earlier_report(run, tmp_path, show):
 
 
 def test_changed_data_is_reported(run, tmp_path):
-    customers(seed=5).assign(plan="new").to_csv(tmp_path / "customers.csv", index=False)
+    customers(seed=5).assign(plan="new", status="new").to_csv(
+        tmp_path / "customers.csv", index=False
+    )
     assert 'id="other-rows"' in alignflow.Report(run).html
 
 
