@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from decimal import Decimal
 from typing import Any
 
@@ -11,7 +11,14 @@ from rich.console import Console
 from rich.table import Table as Grid
 
 from alignflow.cli.data import reading_options
-from alignflow.cli.options import cluster_options, json_option, print_json, together
+from alignflow.cli.options import (
+    Sectioned,
+    cluster_options,
+    json_option,
+    print_json,
+    together,
+    worker_option,
+)
 from alignflow.cli.text import plain
 from alignflow.cluster import Cluster
 from alignflow.errors import InputError
@@ -27,22 +34,26 @@ _SUBMODEL_HEADINGS = {
     "unshuffled": "not in\nshuffle",
     "query_effectiveness": "queries\nanswered",
 }
+_FLATTERED = (
+    "These figures are of the rows given, so they flatter tuples with many states. On few rows, "
+    "lower --max-size or --buckets. `train` cross-validates."
+)
 _table_options = together(
     click.option("--model", metavar="MODEL", help="Add the variables that this model defines."),
     click.option("--shuffles", type=int, default=1, metavar="N", help="Shuffled copies to pool."),
     click.option("--seed", type=int, default=0, metavar="N", help="Seed of the shuffles."),
     reading_options,
     cluster_options,
-    click.option(
+    worker_option(
         "--max-resident-events", type=int, metavar="N", help="Keep larger histories in shards."
     ),
     json_option,
 )
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("data")
-@click.option("--var", multiple=True, required=True, metavar="V", help="A variable; repeat it.")
+@click.option("--var", multiple=True, required=True, metavar="NAME", help="A variable. Repeatable.")
 @click.option("--describe", is_flag=True, help="Also show the rules of a model's variables.")
 @_table_options
 def measure(
@@ -64,9 +75,9 @@ def measure(
         Console().print(plain(line), soft_wrap=True)
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("data")
-@click.option("--var", multiple=True, metavar="V", help="Search only these; repeat it.")
+@click.option("--var", multiple=True, metavar="NAME", help="Search only these. Repeatable.")
 @click.option("--top", type=int, default=10, metavar="N", help="Tuples to list. [default: 10]")
 @click.option("--beam-width", type=int, metavar="N", help="Tuples kept at each step. [default: 10]")
 @click.option(
@@ -115,6 +126,8 @@ def tuples(
         print_json(rows)
     else:
         _print_tuples(rows, bool(label))
+        if label and rows:
+            click.echo(_FLATTERED, err=True)
 
 
 @contextmanager
@@ -139,9 +152,10 @@ def _open(
 def _print_decisions(table: Table, variables: Iterable[str]) -> None:
     """Tell how the columns beneath these variables were encoded: the figures depend on it."""
     columns = table.fud.underlying_of(variables)
-    for decision in table.history.encoding.decisions:
-        if decision.column in columns:
-            Console(stderr=True).print(plain(str(decision)), style="dim", soft_wrap=True)
+    encoding = table.history.encoding
+    decisions = tuple(each for each in encoding.decisions if each.column in columns)
+    for line in replace(encoding, decisions=decisions).report():
+        Console(stderr=True).print(plain(line), style="dim", soft_wrap=True)
 
 
 def _print_tuples(rows: Sequence[dict[str, Any]], labelled: bool) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from alignflow.cli.data import reading_options
-from alignflow.cli.options import json_option, print_json, together, whole_numbers
+from alignflow.cli.options import Sectioned, json_option, print_json, together, whole_numbers
 from alignflow.images import paths
 from alignflow.images import query as queries
 from alignflow.reading import Reading
@@ -20,7 +20,7 @@ _picture_options = together(
 )
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("model")
 @click.argument("data")
 @click.option("--out", required=True, metavar="FILE", help="The PNG file to write.")
@@ -37,7 +37,7 @@ def draw(model: str, data: str, out: str, overwrite: bool, as_json: bool, **opti
         click.echo(f"Wrote {redact(out)}: {width:,} by {height:,} pixels.", err=True)
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("model")
 @click.argument("data")
 @click.option("--row", default=0, metavar="N", help="The image's number, from 0.")

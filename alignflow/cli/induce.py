@@ -1,16 +1,21 @@
 """The `induce` command."""
 
+import shlex
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from alignflow.cli.data import reading_options
 from alignflow.cli.options import (
+    Sectioned,
     cluster_options,
-    json_option,
-    limit_options,
     offsets_option,
+    image_option,
+    json_option,
+    limit_option,
+    limit_options,
     print_json,
+    worker_option,
 )
 from alignflow.cli.progress import show_progress
 from alignflow.pipeline.settings import PRIORITIES
@@ -19,7 +24,7 @@ if TYPE_CHECKING:
     from alignflow.pipeline.result import Result
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("data")
 @click.option("--out", required=True, metavar="RUN", help="The run directory to write.")
 @click.option("--overwrite", is_flag=True, help="Replace the run that is there.")
@@ -33,18 +38,23 @@ if TYPE_CHECKING:
     help="Which open slice is searched next.",
 )
 @reading_options
-@click.option(
+@image_option(
     "--region-model",
     metavar="MODEL",
     help="Add a second level: search this model's outputs in each window of the images.",
 )
 @offsets_option
-@click.option("--centred", is_flag=True, help="Search only images with ink in the middle pixel.")
+@image_option("--centred", is_flag=True, help="Search only images with ink in the middle pixel.")
 @limit_options
-@click.option("--classic", metavar="LIST", help="Run the classic search with its eleven limits.")
+@limit_option("--classic", metavar="LIST", help="Run the classic search with its eleven limits.")
 @cluster_options
-@click.option("--shard-events", type=int, metavar="N", help="Events in each shard of the data.")
-@click.option(
+@worker_option(
+    "--shard-events",
+    type=int,
+    metavar="N",
+    help="Events in a shard. [default: up to 16 MB of codes]",
+)
+@worker_option(
     "--max-resident-events",
     type=int,
     metavar="N",
@@ -58,16 +68,17 @@ def induce(data: str, out: str, as_json: bool, **options: Any) -> None:
     same command carries on from its finished fuds.
     """
     from alignflow.pipeline.induce import induce
+    from alignflow.storage.files import redact
 
     with show_progress() as progress:
         result = induce(data, out, progress=progress, **options)
     if as_json:
         print_json(result.to_json())
     else:
-        _print_result(result)
+        _print_result(result, redact(out))
 
 
-def _print_result(result: "Result") -> None:
+def _print_result(result: "Result", out: str) -> None:
     from rich.console import Console
 
     from alignflow.cli.text import plain
@@ -76,5 +87,14 @@ def _print_result(result: "Result") -> None:
     console = Console(highlight=False)
     if result.fuds:
         print_tree(result.summation, console, test=result.test)
-    summary = f"Model {result.fingerprint[:12]}, in {sum(result.seconds.values()):.1f} s"
-    console.print(plain(f"{summary}: {result.run}"), soft_wrap=True)
+    lines = []
+    if result.fuds and result.history and not result.model.encoding.pixels:
+        from alignflow.cli.segments import first_segments
+
+        lines = ["", *first_segments(result.model, result.history), ""]
+    seconds = sum(result.seconds.values())
+    lines.append(f"Model {result.fingerprint[:12]}, in {seconds:.1f} s: {result.run}")
+    if result.fuds:
+        lines.append(f"For a page on every segment: alignflow report {shlex.quote(out)}")
+    for line in lines:
+        console.print(plain(line), soft_wrap=True)

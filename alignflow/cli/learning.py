@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from alignflow.cli.data import reading_options
-from alignflow.cli.options import cluster_options, json_option, limit_options, print_json
+from alignflow.cli.options import Sectioned, cluster_options, json_option, limit_options, print_json
 from alignflow.cli.progress import show_progress
 from alignflow.learning.recipe import BUCKETS, METHODS, TASKS, Recipe
 from alignflow.reading import Reading
@@ -18,7 +18,7 @@ _FORMATS = {
 }
 
 
-@click.command(context_settings={"default_map": {"buckets": BUCKETS}})
+@click.command(cls=Sectioned, context_settings={"default_map": {"buckets": BUCKETS}})
 @click.argument("data")
 @click.option("--out", required=True, metavar="RUN", help="The run directory to write.")
 @click.option("--overwrite", is_flag=True, help="Replace the run that is there.")
@@ -84,7 +84,7 @@ def train(data: str, out: str, as_json: bool, **options: Any) -> None:
     click.echo(f"Model {result.model.fingerprint[:12]}, in {seconds:.1f} s: {result.run}")
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("model")
 @click.argument("data")
 @click.option("--out", required=True, metavar="FILE", help="CSV, TSV or Parquet, by its name.")

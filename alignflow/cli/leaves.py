@@ -5,7 +5,13 @@ from typing import Any
 import click
 
 from alignflow.cli.data import reading_options
-from alignflow.cli.options import cluster_options, json_option, offsets_option, print_json
+from alignflow.cli.options import (
+    Sectioned,
+    cluster_options,
+    offsets_option,
+    json_option,
+    print_json,
+)
 from alignflow.cluster import Cluster
 from alignflow.pipeline import evaluation
 from alignflow.pipeline.entropy_tree import entropy_tree
@@ -13,7 +19,7 @@ from alignflow.storage.files import redact
 from alignflow.storage.model_file import load_model, save_model
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("data")
 @click.option("--out", required=True, metavar="FILE", help="The model file to write.")
 @click.option("--overwrite", is_flag=True, help="Replace FILE if it exists.")
@@ -42,7 +48,7 @@ def tree(data: str, out: str, overwrite: bool, as_json: bool, **options: Any) ->
         click.echo(f"Wrote {redact(out)}: splits {fuds:,}, columns read {columns:,}.")
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("model")
 @click.argument("data")
 @click.option("--test", required=True, metavar="DATA", help="The held-out events.")

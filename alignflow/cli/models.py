@@ -5,15 +5,16 @@ from typing import Any
 import click
 
 from alignflow.cli.data import reading_options
-from alignflow.cli.options import cluster_options, json_option, print_json
+from alignflow.cli.options import Sectioned, cluster_options, json_option, print_json
 from alignflow.cli.tree import print_tree
 from alignflow.cluster import Cluster
 from alignflow.pipeline.summation import score
 from alignflow.reading import Reading
+from alignflow.storage.files import redact
 from alignflow.storage.model_file import export_model, load_model
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("model")
 @click.argument("data")
 @click.option(
@@ -53,7 +54,7 @@ def summation(
         print_tree(result, every_fud=every_fud)
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("model")
 @click.option("--out", required=True, metavar="FILE", help="Gzipped if it ends in .gz.")
 @click.option("--overwrite", is_flag=True, help="Replace FILE if it exists.")
@@ -66,6 +67,6 @@ def export(model: str, out: str, overwrite: bool, as_json: bool) -> None:
     loaded = load_model(model)
     export_model(loaded, out, overwrite=overwrite)
     if as_json:
-        print_json({"fuds": len(loaded.decomposition)})
+        print_json({"fuds": len(loaded.decomposition), "out": redact(out)})
     else:
-        click.echo(f"Wrote {len(loaded.decomposition):,} fuds.", err=True)
+        click.echo(f"Wrote {len(loaded.decomposition):,} fuds to {redact(out)}.")

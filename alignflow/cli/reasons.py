@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from alignflow.cli.data import reading_options
-from alignflow.cli.options import cluster_options, json_option, print_json
+from alignflow.cli.options import Sectioned, cluster_options, json_option, print_json
 from alignflow.cli.progress import show_progress
 from alignflow.reading import Reading
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from alignflow.reasons import Reason
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("model")
 @click.argument("data")
 @click.option("--row", type=int, metavar="N", help="The row to explain, counted from 0.")
@@ -55,6 +55,7 @@ def explain(
     """
     from alignflow.cluster import Cluster
     from alignflow.reasons.explain import Question, open_case
+    from alignflow.storage.files import redact
     from alignflow.storage.table_file import write_table
 
     if (row is None) == (out is None):
@@ -70,11 +71,14 @@ def explain(
         else:
             reason = case.reason(row or 0, question)
     if as_json:
-        print_json({"rows": rows} if out is not None else reason.to_json())
+        print_json({"events": rows, "out": redact(out)} if out is not None else reason.to_json())
     elif out is not None:
-        click.echo(f"Wrote the reasons for {rows:,} rows.", err=True)
+        click.echo(f"Wrote the reasons for {rows:,} rows to {redact(out)}.")
     else:
         _print_reason(row or 0, reason, any(scale.unseen for scale in case.explainer.scales))
+        if question.goal is None and len(reason.conditions) > 1:
+            wider = "--within 0.1" if isinstance(reason.prediction, float) else "--shorter"
+            click.echo(f"For fewer and wider conditions, add {wider}.", err=True)
 
 
 def _print_reason(row: int, reason: "Reason", seen_only: bool) -> None:

@@ -8,14 +8,14 @@ from rich.console import Console
 from rich.table import Table
 
 from alignflow.cli.data import reading_options
-from alignflow.cli.options import cluster_options, json_option, print_json
+from alignflow.cli.options import Sectioned, cluster_options, json_option, print_json
 from alignflow.cli.progress import show_progress
 from alignflow.cli.text import plain
 
 _SHOWN = 15
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("data")
 @click.option("--log", is_flag=True, help="Fit the label's logarithm. Errors stay in its units.")
 @click.option("--test", metavar="DATA", help="Held-out rows on which to measure errors.")

@@ -105,7 +105,8 @@ def load_examples(
         label = replace(label, values=tuple(label.values[code] for code in present))
         target = class_target(labels, label)
         remedy = ". Add --task regress if it is a quantity" * (label.kind == "number")
-        what = f"one of {label.valency:,} classes{remedy}"
+        named = f" ({', '.join(label.values)})" if label.valency <= 10 else ""
+        what = f"one of {label.valency:,} classes{named}{remedy}"
     if recipe.task is None:
         progress(Note(f"Predicting {name} as {what}."))
     return Examples.of(history, label, labels, target, chosen, (data, reading))

@@ -45,6 +45,34 @@ def test_the_tree_labels_training_and_held_out_scores():
     assert all(word in shown for word in ("training", "held-out", "evidence", "1,200"))
 
 
+def test_a_narrow_terminal_still_names_every_column_read(folder):
+    table = segmented_table()
+    pq.write_table(
+        table.rename_columns([f"the column {n}" for n in table.column_names]), "a.parquet"
+    )
+    shown = induce("--classic", CLASSIC, data="a.parquet").stdout.partition("\nsum")[0]
+    nodes = alignflow.load("run").decomposition
+    assert shown.count("the column") == sum(len(node.fud.underlying) for node in nodes)
+    assert max(map(len, shown.splitlines())) <= 80
+
+
+def test_segments_are_told_in_words_under_the_names_that_predict_gives(folder):
+    rows = ["cat,meows,home"] * 60 + ["dog,barks,yard"] * 40
+    (folder / "data.csv").write_text("\n".join(["animal,sound,place", *rows]))
+    shown = induce("--label", "place", "--header").stdout
+    dog = alignflow.predict("run", "data.csv", header=True)["slice"][-1]
+    assert (
+        f"{dog}: 40 rows; place is yard in 100%\n  animal is dog: 100% here, 0% elsewhere" in shown
+    )
+
+
+def test_help_has_sections_and_a_mistyped_command_a_hint():
+    own, _, workers = induce("--help").stdout.partition("Workers:")
+    assert "--out" in own
+    assert "--scheduler" in workers
+    assert "Did you mean 'induce'?" in CliRunner().invoke(main, ["indcue"]).stderr
+
+
 @pytest.mark.parametrize(
     ("content", "arguments", "message"),
     [
