@@ -46,14 +46,19 @@ def load_model(url: Location) -> Model:
         return loads(_read_limited(file), url)
 
 
+def as_model(model: Model | Location) -> Model:
+    """Calls take a model, or where to load one from."""
+    return model if isinstance(model, Model) else load_model(model)
+
+
 def save_model(model: Model, url: Location, *, overwrite: bool = False) -> None:
     """Write our model file, gzipped if its name ends in `.gz`."""
     _write(url, dumps(model), overwrite)
 
 
-def export_model(model: Model, url: Location, *, overwrite: bool = False) -> None:
+def export_model(model: Model | Location, url: Location, *, overwrite: bool = False) -> None:
     """Write the reference JSON format, gzipped if the file's name ends in `.gz`."""
-    _write(url, _encode(reference.to_json(model)), overwrite)
+    _write(url, _encode(reference.to_json(as_model(model))), overwrite)
 
 
 def dumps(model: Model) -> bytes:

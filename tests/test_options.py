@@ -34,3 +34,14 @@ def test_a_wrong_option_gets_the_same_message_everywhere(call):
         call(FRAME, delimeter=";")
     with pytest.raises(InputError, match="--every must be a whole number, not '2'"):
         call(FRAME, every="2")
+
+
+def test_a_model_may_be_given_by_its_path(tmp_path):
+    alignflow.save(MODEL, path := tmp_path / "model.json")
+    assert alignflow.score(path, FRAME).nodes == alignflow.score(MODEL, FRAME).nodes
+    frame = FRAME.assign(label=["a", "b"] * 25)
+    by_path, direct = (alignflow.evaluate(m, frame, frame, label="label") for m in (path, MODEL))
+    assert by_path == direct
+    for call in (alignflow.draw, alignflow.query):
+        with pytest.raises(InputError, match="needs a model of images"):
+            call(path, FRAME)

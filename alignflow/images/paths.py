@@ -10,10 +10,12 @@ from alignflow.kernels.gather import gather
 from alignflow.model import Decomposition, Model
 from alignflow.model.routing import descend
 from alignflow.reading import Reading
+from alignflow.storage.files import Location
+from alignflow.storage.model_file import as_model
 
 
 def draw(
-    model: Model,
+    model: Model | Location,
     data: Any,
     reading: Reading | None = None,
     *,
@@ -25,6 +27,7 @@ def draw(
 
     With `overlay`, the pixels that each fud reads are white. `options` amend `reading`.
     """
+    model = as_model(model)
     gallery = Gallery(model, data, Reading.of(reading, **options))
     tree, pixels = model.decomposition, np.arange(len(gallery.rows))
     totals = np.zeros((len(tree), len(pixels) + 1), np.int64)

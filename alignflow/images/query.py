@@ -17,6 +17,8 @@ from alignflow.model.frames import Offset, frame_of, pixel_place
 from alignflow.model.names import name_order
 from alignflow.model.routing import Program, descend
 from alignflow.reading import Reading
+from alignflow.storage.files import Location
+from alignflow.storage.model_file import as_model
 
 _STRIP = 20
 
@@ -62,7 +64,7 @@ class Query:
 
 
 def query(
-    model: Model,
+    model: Model | Location,
     data: Any,
     row: int = 0,
     reading: Reading | None = None,
@@ -77,7 +79,7 @@ def query(
     The image is number `row`, from 0, of `images`, or else of `data` itself. In a model of two
     levels, `window` names the top left pixel of one window to look into.
     """
-    reading = Reading.of(reading, **options)
+    model, reading = as_model(model), Reading.of(reading, **options)
     gallery = Gallery(model, data, reading)
     asked = gallery if images is None else Gallery(model, images, Reading(region=reading.region))
     image = _event(asked, row)

@@ -17,11 +17,12 @@ from alignflow.model import Fud, Model, Transform, induced_name
 from alignflow.model.frames import Level, Offset
 from alignflow.options import check_whole
 from alignflow.pipeline.ingest import load_history
-from alignflow.pipeline.levels import as_model, checked, frame_offsets, reading_for
+from alignflow.pipeline.levels import checked, first_fuds, frame_offsets, reading_for
 from alignflow.reading import Reading
 from alignflow.search.decomposer import free_fud_id
 from alignflow.search.entropy_tree import WORD, Candidates, Positions, grow_entropy_tree
 from alignflow.storage.history import History
+from alignflow.storage.model_file import as_model
 
 _BLOCK_CELLS = 1 << 25
 _RANGES = {"max_size": (1, 16), "beam_width": (1, 1000), "max_fuds": (0, 10**6)}
@@ -33,6 +34,7 @@ def entropy_tree(
     *,
     model: Any = None,
     region_models: Sequence[Any] = (),
+    region_fuds: int | None = None,
     offsets: Sequence[int] = (),
     max_size: int = 1,
     beam_width: int = 5,
@@ -46,7 +48,7 @@ def entropy_tree(
 
     Args:
         model: also split on every variable of this model's nullable fud.
-        region_models: and on those of these, in each window at `offsets`.
+        region_models: and on those of the first `region_fuds` fuds of these, in each window at `offsets`.
         max_size: the most variables in one split, found by a beam of `beam_width`.
         max_fuds: the most splits; 0 goes on while any helps.
     """
@@ -56,7 +58,8 @@ def entropy_tree(
     reading = Reading.of(reading, **options)
     if (label := reading.label_column) is None:
         raise InputError("A tree needs a label. Add --label COLUMN, or --labels FILE.")
-    history, levels = _load(data, reading, model, [*map(as_model, region_models)], offsets)
+    regions = [first_fuds(as_model(region), region_fuds) for region in region_models]
+    history, levels = _load(data, reading, model, regions, offsets)
     encoding = history.encoding
     pool = _Pool(encoding.select(n for n in encoding.names if n != label), levels)
     tree = grow_entropy_tree(pool.candidates(history, label), pool.fud, pool.fud_id, **limits)

@@ -17,7 +17,9 @@ from alignflow.pipeline.counting import View
 from alignflow.pipeline.ingest import load_history
 from alignflow.pipeline.summation import check_shuffles
 from alignflow.reading import Reading
+from alignflow.storage.files import Location
 from alignflow.storage.history import History, Shard
+from alignflow.storage.model_file import as_model
 
 Leaf = tuple[int, ...]
 """The position of each node that an event reaches, each followed by its derived state there."""
@@ -53,7 +55,7 @@ class Evaluation:
 
 
 def evaluate(
-    model: Model,
+    model: Model | Location,
     data: Any,
     test: Any,
     reading: Reading | None = None,
@@ -74,6 +76,7 @@ def evaluate(
     if ties not in TIES:
         raise InputError(f"--ties is {ties!r}: give {' or '.join(TIES)}.")
     check_shuffles(shuffles)
+    model = as_model(model)
     reading, cluster = Reading.of(reading, **options), cluster or Cluster(1)
     reading = replace(reading, label=reading.label or model.label)
     if (label := reading.label_column) is None:

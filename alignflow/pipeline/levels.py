@@ -3,24 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
-from typing import Any
 
 import numpy as np
 
 from alignflow.encoding import Encoding
 from alignflow.errors import InputError
-from alignflow.model import Fud, Model, Transform, induced_name
+from alignflow.model import Decomposition, Fud, Model, Transform, induced_name
 from alignflow.model.frames import Level, Offset, image_shape, offset_grid, pixel_place
+from alignflow.options import check_whole
 from alignflow.reading import Reading
 from alignflow.search.decomposer import Child, Finding
 from alignflow.storage.history import History
-from alignflow.storage.model_file import load_model
 
 _FRAMES_A_SIDE = 5
+_REGION_FUDS = 128
 
 
-def as_model(model: Any) -> Model:
-    return model if isinstance(model, Model) else load_model(model)
+def first_fuds(model: Model, most: int | None) -> Model:
+    """A region model's first and largest slices. A search costs the square of their number."""
+    most = _REGION_FUDS if most is None else most
+    check_whole("region_fuds", most, 1)
+    return Model(model.encoding, Decomposition(model.decomposition.nodes[:most]))
 
 
 def reading_for(region: Model, reading: Reading) -> Reading:

@@ -18,10 +18,10 @@ from alignflow.model import Model
 from alignflow.model.routing import UNDECIDED, route
 from alignflow.options import several
 from alignflow.pipeline.ingest import as_history, load_history
-from alignflow.pipeline.levels import as_model
 from alignflow.pipeline.progress import Progress, Step, quiet
 from alignflow.reading import Reading
 from alignflow.storage.history import History, Shard, default_shard_events
+from alignflow.storage.model_file import as_model
 from alignflow.storage.readers import open_source
 
 WHOLE = "all"

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from alignflow.model import Model
 
 PRIORITIES = ("size", "label-entropy", "label-modal")
+_UPPER_FUDS = 127  # Thousands of framed variables make even the smallest slice costly to search.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,7 @@ class Settings:
     """Held-out data to score beside the training data."""
     region_model: Any = None
     """A model of regions, whose outputs in each window are searched in place of the pixels."""
+    region_fuds: int | None = None
     offsets: Sequence[int] = ()
     centred: bool = False
     """Search only the images whose middle pixel has ink."""
@@ -83,7 +85,8 @@ class Settings:
 
     def choose_limits(self, events: int, valencies: Any) -> Limits:
         if self.classic is None:
-            return Limits.choose(events, valencies, **self.limits)
+            given = {} if self.region_model is None else {"max_fuds": _UPPER_FUDS}
+            return Limits.choose(events, valencies, **{**given, **self.limits})
         return replace(Limits.classic(self.classic), **self.limits)
 
     def cluster(self) -> Cluster:
@@ -112,9 +115,10 @@ class Settings:
     def lower(self) -> "Model | None":
         if self.region_model is None:
             return None
-        from alignflow.pipeline.levels import as_model
+        from alignflow.pipeline.levels import first_fuds
+        from alignflow.storage.model_file import as_model
 
-        return as_model(self.region_model)
+        return first_fuds(as_model(self.region_model), self.region_fuds)
 
 
 def _names(record: type) -> list[str]:

@@ -26,7 +26,9 @@ from alignflow.model.routing import Program, descend
 from alignflow.options import check_whole
 from alignflow.pipeline.ingest import load_history
 from alignflow.reading import Reading
+from alignflow.storage.files import Location
 from alignflow.storage.history import History, Shard
+from alignflow.storage.model_file import as_model
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -130,7 +132,7 @@ class _Piece(NamedTuple):
 
 
 def score(
-    model: Model,
+    model: Model | Location,
     data: Any,
     reading: Reading | None = None,
     cluster: Cluster | None = None,
@@ -140,6 +142,7 @@ def score(
     **options: Any,
 ) -> Summation:
     """Score a model on a file, a stored history or a data frame. `options` amend `reading`."""
+    model = as_model(model)
     reading, encoding = Reading.of(reading, **options), model.encoding.select(model.columns)
     history = load_history(data, reading, cluster=cluster, encoding=encoding)
     return summation(model, history, cluster, shuffles=shuffles, seed=seed)

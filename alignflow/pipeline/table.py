@@ -26,7 +26,7 @@ from alignflow.pipeline.unseen import name_unseen
 from alignflow.reading import Reading
 from alignflow.storage.files import Location
 from alignflow.storage.history import History
-from alignflow.storage.model_file import load_model
+from alignflow.storage.model_file import as_model
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -89,7 +89,7 @@ class Table:
         fixed = Encoding.from_spellings({name: [*each] for name, each in (values or {}).items()})
         fud = Fud()
         if model is not None:
-            model = model if isinstance(model, Model) else load_model(model)
+            model = as_model(model)
             fud, own = model.fud, model.encoding.select(model.columns)
             others = (column for column in fixed.columns if column.name not in own)
             fixed = replace(own, columns=(*own.columns, *others))

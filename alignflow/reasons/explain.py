@@ -16,7 +16,6 @@ from alignflow.errors import InputError
 from alignflow.kernels.reasons import Indexes
 from alignflow.model import Model
 from alignflow.options import several
-from alignflow.pipeline.levels import as_model
 from alignflow.pipeline.progress import Progress, Step, quiet
 from alignflow.pipeline.rows import raw_columns
 from alignflow.pipeline.staging import naming
@@ -29,6 +28,7 @@ from alignflow.reasons.induced import ModelExplainer
 from alignflow.reasons.theory import Theory
 from alignflow.reasons.trees import TreeExplainer, open_features
 from alignflow.storage import files
+from alignflow.storage.model_file import as_model
 
 _TASK_ROWS = 8_192
 
