@@ -9,7 +9,7 @@ from alignflow.cli.data import reading_options
 from alignflow.cli.options import (
     Sectioned,
     cluster_options,
-    offsets_option,
+    frame_options,
     image_option,
     json_option,
     limit_option,
@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     metavar="MODEL",
     help="Add a second level: search this model's outputs in each window of the images.",
 )
-@offsets_option
+@frame_options
 @image_option("--centred", is_flag=True, help="Search only images with ink in the middle pixel.")
 @limit_options
 @limit_option("--classic", metavar="LIST", help="Run the classic search with its eleven limits.")

@@ -8,7 +8,7 @@ from alignflow.cli.data import reading_options
 from alignflow.cli.options import (
     Sectioned,
     cluster_options,
-    offsets_option,
+    frame_options,
     json_option,
     print_json,
 )
@@ -31,7 +31,7 @@ from alignflow.storage.model_file import load_model, save_model
     metavar="MODEL",
     help="Also split on this model's variables in each window. Repeatable.",
 )
-@offsets_option
+@frame_options
 @click.option("--max-size", default=1, metavar="N", help="Most variables in a split. [default: 1]")
 @click.option("--beam-width", default=5, metavar="N", help="Tuples kept at each step. [default: 5]")
 @click.option("--max-fuds", default=127, metavar="N", help="Most splits; 0 is all. [default: 127]")

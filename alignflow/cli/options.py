@@ -90,11 +90,19 @@ def whole_numbers(_context: object, _option: object, text: str | None) -> tuple[
         raise click.BadParameter("give whole numbers with commas between them.") from None
 
 
-offsets_option = image_option(
-    "--offsets",
-    metavar="LIST",
-    callback=whole_numbers,
-    help="Rows and columns, from 1, where the windows start. [default: about five, evenly spread]",
+frame_options = together(
+    image_option(
+        "--region-fuds",
+        type=int,
+        metavar="N",
+        help="Use the region model's first N fuds. [default: 128]",
+    ),
+    image_option(
+        "--offsets",
+        metavar="LIST",
+        callback=whole_numbers,
+        help="Rows and columns, from 1, where the windows start. [default: about five]",
+    ),
 )
 
 

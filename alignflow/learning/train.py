@@ -33,7 +33,7 @@ from alignflow.storage import files, model_file
 from alignflow.storage.history import History, digest_of
 from alignflow.storage.run import Run
 
-_FOR_INDUCE_ONLY = ("priority", "classic", "region_model", "offsets", "centred")
+_FOR_INDUCE_ONLY = ("priority", "classic", "region_model", "region_fuds", "offsets", "centred")
 
 
 @dataclass(frozen=True)

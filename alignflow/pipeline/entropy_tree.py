@@ -48,7 +48,7 @@ def entropy_tree(
 
     Args:
         model: also split on every variable of this model's nullable fud.
-        region_models: and on those of the first `region_fuds` fuds of these, in each window at `offsets`.
+        region_models: and on those of their first `region_fuds` fuds, in windows at `offsets`.
         max_size: the most variables in one split, found by a beam of `beam_width`.
         max_fuds: the most splits; 0 goes on while any helps.
     """

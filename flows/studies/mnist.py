@@ -5,7 +5,7 @@ The images are by Yann LeCun, Corinna Cortes and Christopher Burges.
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from alignflow.flows.studies.downloads import DataSet
@@ -13,10 +13,11 @@ from alignflow.flows.studies.figures import Figure, Figures, Kind, Place, Staged
 from alignflow.images.paths import draw
 from alignflow.images.query import query, windows
 from alignflow.learning.train import train
-from alignflow.model import Decomposition, Model
+from alignflow.model import Model
 from alignflow.pipeline.entropy_tree import entropy_tree
 from alignflow.pipeline.evaluation import evaluate
 from alignflow.pipeline.induce import induce
+from alignflow.pipeline.levels import first_fuds
 from alignflow.pipeline.summation import score
 from alignflow.storage import files
 from alignflow.storage.model_file import MODEL_FILE, load_model, save_model
@@ -113,8 +114,7 @@ class Conditional:
             yield Figure("per cent of all test images right", self.accuracy, accuracy, kind)
 
     def _cut_down(self, model: Model) -> Model:
-        tree = Decomposition(node for node in model.decomposition if int(node.id) < self.below)
-        model = replace(model, decomposition=tree)
+        model = first_fuds(model, self.below - int(model.decomposition[0].id))
         return model.reduced() if self.reduced else model
 
 

@@ -104,6 +104,14 @@ def test_a_run_belongs_to_its_region_model_and_offsets(tmp_path):
         alignflow.induce(strokes()[0], tmp_path, offsets=[1, 4], **options)
 
 
+def test_both_levels_are_bounded_unless_told_otherwise():
+    images = strokes(200)[0]
+    model = alignflow.induce(images, region_model=region_model(), region_fuds=2, effort=0).model
+    beneath = {name[:9] for name in model.decomposition.union.defined if frames.frame_of(name)}
+    assert beneath == {"<<<<<1,1>", "<<<<<1,2>"}
+    assert model.limits["max_fuds"] == 127
+
+
 def test_a_centred_model_searches_below_a_root_that_reads_the_middle():
     result = alignflow.induce(strokes()[0], region="5x5", centred=True, classic=CLASSIC)
     tree = result.model.decomposition
