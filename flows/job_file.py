@@ -97,7 +97,7 @@ def read_job(path: files.Location) -> JobFile:
         own = {key: options.pop(key) for key in options.keys() & get_type_hints(JobFile)}
         return JobFile(settings=Settings.of(**options), **own)
     except InputError as error:
-        raise InputError(f"{files.redact(path)}: {error}") from None
+        raise InputError(f"{files.redact(path)}: {files.redact(str(error))}") from None
 
 
 def _parsed(content: bytes) -> dict[str, Any]:

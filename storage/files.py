@@ -143,7 +143,7 @@ def write_bytes(url: Location, content: bytes | memoryview, *, durable: bool = T
     with storage_errors(url, "write"):
         if is_local(url):
             with _draft(absolute(url), content, durable) as draft:
-                os.replace(draft, absolute(url))
+                _replace(draft, absolute(url))
         else:
             system, path = locate(url)
             system.pipe_file(path, bytes(content))
@@ -174,7 +174,7 @@ def whole_file(url: Location, *, overwrite: bool) -> Iterator[BinaryIO]:
                 raise _taken(url)
             system.put_file(draft, remote)
         elif overwrite:
-            os.replace(draft, path)
+            _replace(draft, path)
         elif not _claim(draft, path):
             raise _taken(url)
 
@@ -269,6 +269,13 @@ def _draft(path: str, content: bytes | memoryview, durable: bool) -> Iterator[st
     finally:
         with suppress(FileNotFoundError):
             os.unlink(draft)
+
+
+def _replace(draft: str, path: str) -> None:
+    """A file that was private stays so."""
+    with suppress(OSError):  # There is no such file yet, or the file system has no modes.
+        shutil.copymode(path, draft)
+    os.replace(draft, path)
 
 
 def _claim(draft: str, path: str) -> bool:

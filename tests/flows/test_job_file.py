@@ -76,3 +76,10 @@ def test_faults_name_the_file_and_the_remedy(read, text, message):
 @pytest.mark.parametrize("folder", ["base", "overlays/example"])
 def test_the_kubernetes_job_files_are_valid(folder):
     assert read_job(ROOT / "k8s" / folder / "job.toml").timetable().cron
+
+
+def test_a_message_that_quotes_a_value_leaves_out_its_credentials(tmp_path):
+    (tmp_path / "job.toml").write_text('out = "o"\ndata = ["https://me:secret@host/a?sig=secret"]')
+    with pytest.raises(InputError, match="https://host/a") as refusal:
+        read_job(tmp_path / "job.toml")
+    assert "secret" not in str(refusal.value)

@@ -53,3 +53,11 @@ def test_a_signed_address_names_a_file(tmp_path):
             assert not is_history(url)
         finally:
             server.shutdown()
+
+
+def test_a_private_file_stays_private_when_it_is_replaced(tmp_path):
+    (file := tmp_path / "out.csv").touch(0o600)
+    files.write_result(file, b"first", overwrite=True)
+    with files.whole_file(file, overwrite=True) as stream:
+        stream.write(b"second")
+    assert (file.read_bytes(), file.stat().st_mode & 0o777) == (b"second", 0o600)
