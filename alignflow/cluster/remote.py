@@ -177,9 +177,7 @@ class ShardedSlice(RemoteSlice):
         return np.concatenate(list(self._reduce(steps)), axis=1)
 
     def occupied(self, tuples: Tuples) -> Sequence[Any]:
-        sides: Sequence[Any]
-        (sides,) = self._reduce([(methodcaller("occupied", self._log, tuples), tuple)])
-        return sides
+        return list(next(self._reduce([(methodcaller("occupied", self._log, tuples), tuple)])))
 
     def observe(self, parents: Tuples, wanted: NDArray[np.bool_]) -> NDArray[np.int64]:
         states = volumes(parents, self._all_valencies)

@@ -102,14 +102,13 @@ def screen(
     lane_scores: Integers,
     limit: int,
     step: Extensions,
-) -> int:
-    """Fill in `step.observed` and `step.contents`; return how many extensions are within limit.
+) -> None:
+    """Fill in `step.observed` and `step.contents`.
 
     The first `even` kinds have the same marginals on both sides.
     """
     weights = np.empty(8 * ROUGH_TERMS, np.float32)
     terms = np.empty(len(kinds.valencies), np.float32)
-    candidates = 0
     for parent in range(len(step.parents)):
         members, stop = step.parents[parent], step.stops[parent]
         volume, base = 1, scoring.offset
@@ -133,8 +132,6 @@ def screen(
                 term += scores[lane]
             observed[index] = term
             contents[index] = term / UNIT + base + kinds.gaps[kind] + terms[kind]
-            candidates += 1
-    return candidates
 
 
 @routine

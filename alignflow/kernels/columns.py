@@ -19,6 +19,7 @@ Tuples = NDArray[np.int64]
 """Shape (tuples, most variables): variable indexes, padded on the right with -1."""
 
 MAX_VOLUME = 2**32 - 1
+_CACHED_STATES = 4096
 
 
 def pad(tuples: Sequence[Sequence[int]]) -> Tuples:
@@ -162,21 +163,23 @@ def fill_states(
     planes: Planes, variables: Tuples, first_event: int, states: NDArray[np.uint32]
 ) -> int:
     """Write the tuple's state of the events from `first_event` on, and return its volume."""
-    for event in range(len(states)):
-        states[event] = 0
-    volume = 1
-    for position in range(len(variables) - 1, -1, -1):
-        variable = variables[position]
-        if variable < 0:
-            continue
-        weight = np.uint32(volume)
-        for index in range(planes.first[variable], planes.first[variable + 1]):
-            given = len(planes.given)
-            plane = planes.given[index] if index < given else planes.derived[index - given]
-            for event in range(len(states)):
-                states[event] += np.uint32(plane[np.uint64(first_event + event)]) * weight
-            weight = np.uint32(weight * 256)
-        volume *= planes.valencies[variable]
+    volume, given = 1, len(planes.given)
+    for start in range(0, len(states) + 1, _CACHED_STATES):
+        block, volume = states[start : start + _CACHED_STATES], 1
+        for event in range(len(block)):
+            block[event] = 0
+        for position in range(len(variables) - 1, -1, -1):
+            variable = variables[position]
+            if variable < 0:
+                continue
+            weight = np.uint32(volume)
+            for index in range(planes.first[variable], planes.first[variable + 1]):
+                plane = planes.given[index] if index < given else planes.derived[index - given]
+                codes = plane[first_event + start :]
+                for event in range(len(block)):
+                    block[event] += np.uint32(codes[event]) * weight
+                weight = np.uint32(weight * 256)
+            volume *= planes.valencies[variable]
     return volume
 
 

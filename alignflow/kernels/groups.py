@@ -45,7 +45,7 @@ def group(planes: Planes, parent: Tuples, groups: Groups) -> tuple[int, bool]:
         _counting_sort(volume, groups)
     runs, count, start, largest, most = groups.runs, 0, 0, 0, 0
     for state in range(volume):
-        stop, run = np.int64(groups.ends[state]), runs[np.uint64(count)]
+        stop, run = ZERO + groups.ends[state], runs[np.uint64(count)]
         run[0], run[1], run[2] = start, stop, state
         if stop - start > most:
             largest, most = count, stop - start

@@ -58,6 +58,13 @@ class Kinds(NamedTuple):
             aligned_zeros((vectors, 4 * ROUGH_TERMS, 16), np.float32),
         )
 
+    def moved(self, room: int) -> "Kinds":
+        """A copy with room for more."""
+        larger = Kinds.with_room(room)
+        for name in self._fields:
+            getattr(larger, name)[: len(getattr(self, name))] = getattr(self, name)
+        return larger
+
 
 @kernel
 def identify(tallies: Tallies, signatures: NDArray[np.uint64], occurring: Integers) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alignflow.kernels.columns import Planes, Tuples, fill_states
-from alignflow.kernels.jit import ZERO, kernel, routine
+from alignflow.kernels.jit import ONE, ZERO, kernel, routine
 from alignflow.kernels.kinds import Integers
 from alignflow.kernels.series import (
     UNIT,
@@ -87,14 +87,14 @@ def climb(
             fill_moments(scoring, side, work.marginals[other, side], moments, work.terms[3])
             multiply(weights, moments, weights)
     for row in range(len(lookup)):
-        _move(work, row, lookup[row], np.int64(1))  # type: ignore[arg-type]
+        _move(work, row, lookup[row], ONE)
     rise = 0
     for _ in range(_SWEEPS):
         before = rise
         for row in range(len(lookup)):
             if work.ends[2 * row] == work.ends[2 * row + 2]:
                 continue
-            _move(work, row, lookup[row], np.int64(-1))  # type: ignore[arg-type]
+            _move(work, row, lookup[row], -ONE)
             kept, best = _worth(scoring, work, row, lookup[row]), _LEAST_GAIN
             chosen = lookup[row]
             for value in range(work.joint.shape[1]):
@@ -103,7 +103,7 @@ def climb(
                     chosen, best = value, gain
             rise += best if chosen != lookup[row] else 0
             lookup[row] = chosen
-            _move(work, row, chosen, np.int64(1))  # type: ignore[arg-type]
+            _move(work, row, chosen, ONE)
         if rise == before:
             break
     return rise / UNIT
@@ -121,9 +121,8 @@ def _sort(states: Integers, counts: Integers, sample: int, rows: int, work: Clim
         ends[run + 1] += ends[run]
     for cell in range(len(states)):
         row = np.uint32(states[cell]) // columns
-        run = 2 * row + (cell >= sample)
-        ends[run] -= 1
-        work.cells[ends[run], 0], work.cells[ends[run], 1] = (
+        place = ends[2 * row + (cell >= sample)] = ends[2 * row + (cell >= sample)] - 1
+        work.cells[place, 0], work.cells[place, 1] = (
             states[cell] - row * columns,
             counts[cell],
         )

@@ -38,7 +38,7 @@ _TABLED_POWERS, _TABLED_ROUGH_POWERS, _TABLED_COUNTS = 2**11, 2**13, 2**16
 
 def _series(period: float, terms: int) -> tuple[NDArray[np.complex128], NDArray[np.complex128]]:
     step = 2 * math.pi / period
-    exponents = 0.5 + 1j * step * (np.arange(terms) + 0.5)
+    exponents: NDArray[Any] = 0.5 + 1j * step * (np.arange(terms) + 0.5)
     return exponents, -step * zeta(exponents) / (exponents * np.cosh(math.pi * exponents.imag))
 
 

@@ -99,7 +99,9 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         of = context.get_value_type(vector)
-        return builder.load(_address(context, builder, array, *arguments, of), align=1)
+        return builder.load(
+            _address(context, builder, array, arguments[0], arguments[1], of), align=1
+        )
 
     return vector(array, types.intp), build
 
@@ -173,7 +175,9 @@ def widen(typing: Any, array: Any, offset: Any) -> Any:
     """The 16 bytes at `offset` as a vector of 32-bit integers."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        place = _address(context, builder, array, *arguments, ir.VectorType(_I8, 16))
+        place = _address(
+            context, builder, array, arguments[0], arguments[1], ir.VectorType(_I8, 16)
+        )
         return builder.zext(builder.load(place, align=1), ir.VectorType(_I32, 16))
 
     return Vector(types.uint32)(array, types.intp), build
@@ -195,7 +199,7 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Start to fetch the cache line at `offset`, which need not be within the array."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        place = _address(context, builder, array, *arguments, _I8)
+        place = _address(context, builder, array, arguments[0], arguments[1], _I8)
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), place, _I32(0), _I32(3), _I32(1))
 
     return types.none(array, types.intp), build

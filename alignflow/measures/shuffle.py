@@ -3,9 +3,10 @@
 import hashlib
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from alignflow.kernels.columns import Codes, starts_of
 from alignflow.kernels.shuffle import MAX_BLOCK_EVENTS, shuffle_blocks
@@ -46,7 +47,7 @@ class Shuffle:
         wanted = np.arange(start, self.blocks if stop is None else min(stop, self.blocks))
         copies, blocks = np.divmod(wanted, self._copy_blocks)
         events = np.minimum(self.block_events, self._copy_events - blocks * self.block_events)
-        codes: Codes = np.empty((len(self._keys), events.sum()), self._dtype)
+        codes: NDArray[Any] = np.empty((len(self._keys), events.sum()), self._dtype)
         shuffle_blocks(
             self._counts, self._starts, self._keys, self.block_events, copies, blocks, codes
         )

@@ -38,6 +38,8 @@ class Beams:
         self._variables, self._limits = variables, limits
         self._pairs: list[Extensions] = []
         self._paired_kinds = variables.substrate
+        self.candidates = 0
+        """Extensions within the volume limit, counted as if each had to be scored on its own."""
 
     def tuples(self, keep: int, all_triples: bool = False) -> Ranked:
         """The tuples of highest content, over every variable.
@@ -68,11 +70,15 @@ class Beams:
     def _climb(self, beam: Beam, start: Ranked) -> list[Ranked]:
         """Extend tuples of one length until none can grow; return every step's."""
         variables, steps = self._variables, [start]
-        room = beam.limit // variables.valencies[beam.first_variable :].min()
+        pool = np.sort(variables.valencies[beam.first_variable :])
         stops = np.full(beam.width, variables.kind_count)
+        firsts = np.searchsorted(pool, beam.limit // variables.valencies[beam.is_start], "right")
+        self.candidates += int(firsts.sum()) // (1 if variables.layers else 2)
         while len(parents := steps[-1].tuples):
-            parents = parents[variables.valencies[parents].prod(axis=1) <= room]
-            if not len(parents):
+            room = beam.limit // variables.valencies[parents].prod(axis=1)
+            extensions = np.searchsorted(pool, room, "right")
+            self.candidates += int(extensions.sum())
+            if not len(parents := parents[extensions > 0]):
                 break
             kinds, rows = distinct_kinds(parents, variables.kind_of)
             step = variables.extend(kinds, beam.first_variable, stops[: len(kinds)], beam.limit)

@@ -24,5 +24,5 @@ class FoundFud:
     derived: tuple[int, ...]
     density: float
     candidates: int
-    """How many distinct tuples were scored on the way."""
+    """How many tuples the beams considered on the way."""
     evidence: dict[str, float] = field(default_factory=dict)

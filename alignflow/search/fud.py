@@ -86,10 +86,10 @@ def _grow(source: Slice, substrate: Integers, limits: Limits, all_triples: bool)
             break
     if best is None or density <= _LEAST_GAIN:
         return None
-    return _extract(variables, best, density)
+    return _extract(variables, best, density, beams.candidates)
 
 
-def _extract(variables: Variables, derived: Integers, density: float) -> FoundFud:
+def _extract(variables: Variables, derived: Integers, density: float, candidates: int) -> FoundFud:
     """Keep only the transforms that the derived tuple depends on."""
     lineage = np.bitwise_or.reduce(variables.lineage[derived])
     needed = np.flatnonzero(np.unpackbits(lineage.view(np.uint8), bitorder="little"))
@@ -105,4 +105,4 @@ def _extract(variables: Variables, derived: Integers, density: float) -> FoundFu
             transforms.append(
                 FoundTransform(inputs, table, int(valencies[index]), layer, index + 1)
             )
-    return FoundFud(transforms, tuple(renumbered[derived].tolist()), density, variables.candidates)
+    return FoundFud(transforms, tuple(renumbered[derived].tolist()), density, candidates)

@@ -33,10 +33,8 @@ class Limits:
 
     def __post_init__(self) -> None:
         for limit in fields(self):
-            value, least, most = (
-                getattr(self, limit.name),
-                *map(limit.metadata.get, ("least", "most")),
-            )
+            value = getattr(self, limit.name)
+            least, most = limit.metadata["least"], limit.metadata["most"]
             if type(value) is not int or not least <= value <= most:
                 raise InputError(
                     f"--{limit.name.replace('_', '-')} is {value!r}: "

@@ -42,7 +42,6 @@ class Variables:
         """Each layer's first variable, and its transforms."""
         self.kinds, self.kind_count = Kinds.with_room(self.substrate + 256), 0
         self.kind_of = np.empty(self.substrate, np.int64)
-        self.candidates = 0
         self._least_valency = np.empty(0, np.int64)
         self._kind_by_signature: dict[int, int] = {}
         self._computed = len(source.valencies)
@@ -87,9 +86,7 @@ class Variables:
         wanted = np.zeros((len(parents), len(self._least_valency)), np.bool_)
         plan(self.kinds, self._least_valency, step, limit, columns, wanted)
         lane_scores = self.slice.observe(columns, wanted)
-        self.candidates += screen(
-            self.scoring, self.kinds, self._even_kinds, lane_scores, limit, step
-        )
+        screen(self.scoring, self.kinds, self._even_kinds, lane_scores, limit, step)
         return step
 
     def tables(self, tuples: Tuples) -> Tables:
@@ -127,9 +124,7 @@ class Variables:
         order = np.lexsort((tallies.valencies, ~is_paired))
         first, self.kind_count = self.kind_count, self.kind_count + len(founders)
         if self.kind_count > len(self.kinds.columns):
-            old, self.kinds = self.kinds, Kinds.with_room(2 * self.kind_count - self.substrate)
-            for source, target in zip(old, self.kinds, strict=True):
-                target[: len(source)] = source
+            self.kinds = self.kinds.moved(2 * self.kind_count - self.substrate)
         self.kind_of[founders[order]] = np.arange(first, self.kind_count)
         self.kinds.columns[first : self.kind_count] = self.columns[founders[order]]
 
