@@ -16,8 +16,9 @@ from alignflow.search.refine import refine
 from alignflow.search.slices import Slice
 from alignflow.search.variables import Variables, effective_substrate
 
-LEAST_EVIDENCE = 1.5
-"""How many times the density found in noise a fud must reach."""
+LEAST_EVIDENCE = 1.25
+"""How many times the density found in noise a fud must reach. On its own this refuses nine in ten
+tables of independent columns; few get this far, since their columns show no dependence."""
 
 _CLEAR_EVIDENCE = 4.0
 _LEAST_GAIN = 1e-6
