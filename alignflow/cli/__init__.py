@@ -8,6 +8,7 @@ from importlib import import_module
 
 import click
 
+from alignflow.cli.text import printable
 from alignflow.errors import AlignflowError
 
 # Name: (module, summary). The summaries stand here so that --help imports no command.
@@ -73,7 +74,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except AlignflowError as error:
-            raise _Refusal(str(error)) from error
+            raise _Refusal(printable(str(error))) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

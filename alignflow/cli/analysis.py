@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 from rich.console import Console
-from rich.table import Table as Grid
 
 from alignflow.cli.data import reading_options
 from alignflow.cli.options import (
@@ -19,7 +18,7 @@ from alignflow.cli.options import (
     together,
     worker_option,
 )
-from alignflow.cli.text import plain
+from alignflow.cli.text import grid, plain
 from alignflow.cluster import Cluster
 from alignflow.errors import InputError
 from alignflow.pipeline.table import Table
@@ -173,13 +172,7 @@ def _print_tuples(rows: Sequence[dict[str, Any]], labelled: bool) -> None:
 
 
 def _print_rows(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    grid = Grid(box=None, pad_edge=False, header_style="dim")
-    grid.add_column(headings[0], overflow="fold")
-    for heading in headings[1:]:
-        grid.add_column(heading, justify="right", overflow="fold")
-    for row in rows:
-        grid.add_row(*map(plain, row))
-    Console().print(grid)
+    Console().print(grid(headings, rows))
 
 
 def _spelled(figures: dict[str, Any], key: str) -> str:

@@ -76,20 +76,16 @@ def query(
 
 def _print_query(found: queries.Query) -> None:
     from rich.console import Console
-    from rich.table import Table
 
-    from alignflow.cli.text import plain
+    from alignflow.cli.text import grid, plain
 
     console = Console(highlight=False)
     console.print(plain(f"The slice has {found.events:,} events. Fuds: {', '.join(found.fuds)}."))
     if found.labels:
         counts = (f"{label}: {events:,}" for label, events in found.labels.items())
         console.print(plain(f"Labels   {'   '.join(counts)}"))
-    table = Table("variable", box=None, pad_edge=False, header_style="dim")
-    for heading in ("value", "events", "pixels"):
-        table.add_column(heading, justify="right")
-    for step in (*found.route, *found.window):
-        table.add_row(
-            *map(plain, (step.variable, step.value, f"{step.events:,}", f"{len(step.pixels)}"))
-        )
-    console.print("", table)
+    steps = (*found.route, *found.window)
+    rows = (
+        (each.variable, each.value, f"{each.events:,}", f"{len(each.pixels)}") for each in steps
+    )
+    console.print("", grid(("variable", "value", "events", "pixels"), rows))

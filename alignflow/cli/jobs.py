@@ -7,6 +7,7 @@ import click
 
 from alignflow.cli.options import cluster_options, json_option, print_json
 from alignflow.cli.progress import show_progress
+from alignflow.cli.text import grid, printable
 from alignflow.errors import InputError
 from alignflow.storage import files
 from alignflow.storage.versions import Versions, resolve
@@ -113,7 +114,7 @@ def compare(runs: tuple[str, ...], data: str | None, as_json: bool, **cluster: A
         click.secho(f"\n{title}", bold=True)
         _print_table(rows)
     if comparison["note"]:
-        click.echo(f"\n{comparison['note']}")
+        click.echo(f"\n{printable(comparison['note'])}")
 
 
 def _versions(job: str) -> Versions:
@@ -143,13 +144,6 @@ def _two_runs(first: str, *rest: str) -> tuple[files.Location, files.Location]:
 
 def _print_table(rows: Sequence[Sequence[str]]) -> None:
     from rich.console import Console
-    from rich.table import Table
 
-    from alignflow.cli.text import plain
-
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    for heading, cell in zip(rows[0], rows[1], strict=True):
-        table.add_column(heading, justify="right" if cell[-1:] in [*"0123456789%"] else "left")
-    for row in rows[1:]:
-        table.add_row(*map(plain, row))
-    Console().print(table)
+    left = [at for at, cell in enumerate(rows[1]) if cell[-1:] not in [*"0123456789%"]]
+    Console().print(grid(rows[0], rows[1:], left))

@@ -64,7 +64,7 @@ def train(data: str, out: str, as_json: bool, **options: Any) -> None:
     Trees are induced without the label. A read-out of their slices and of the columns is then
     fitted to it.
     """
-    from alignflow.cli.text import plain
+    from alignflow.cli.text import printable
     from alignflow.learning.outline import outline
     from alignflow.learning.train import train
 
@@ -75,7 +75,7 @@ def train(data: str, out: str, as_json: bool, **options: Any) -> None:
         return
     if options["method"] == "tree":
         for line in outline(result.model):
-            click.echo(plain(line).plain)
+            click.echo(printable(line))
     for name, figures in (("Cross-validated", result.validation), ("Held out", result.test)):
         if figures:
             listed = (form.format(figures[key]) for key, form in _FORMATS.items() if key in figures)

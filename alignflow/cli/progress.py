@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import click
 
+from alignflow.cli.text import plain, printable
 from alignflow.pipeline.progress import Note, Progress, Step
 
 
@@ -17,8 +18,6 @@ def show_progress() -> Iterator[Progress]:
 
     from rich import progress as bars
     from rich.console import Console
-
-    from alignflow.cli.text import plain
 
     display = bars.Progress(
         bars.TextColumn("{task.description}"),
@@ -47,4 +46,4 @@ def show_progress() -> Iterator[Progress]:
 
 def _print_note(event: Step | Note) -> None:
     if isinstance(event, Note):
-        click.echo(event.text, err=True)
+        click.echo(printable(event.text), err=True)

@@ -10,7 +10,7 @@ from rich.table import Table
 from alignflow.cli.data import reading_options
 from alignflow.cli.options import Sectioned, cluster_options, json_option, print_json
 from alignflow.cli.progress import show_progress
-from alignflow.cli.text import plain
+from alignflow.cli.text import grid, plain
 
 _SHOWN = 15
 
@@ -119,9 +119,4 @@ def _cell(value: Any) -> str:
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> Table:
-    table = Table(headings[0], box=None, pad_edge=False, padding=(0, 0, 0, 2), header_style="dim")
-    for heading in headings[1:]:
-        table.add_column(heading, justify="right", overflow="fold")
-    for row in rows:
-        table.add_row(*(plain(_cell(value)) for value in row))
-    return table
+    return grid(headings, ([*map(_cell, row)] for row in rows), padding=(0, 0, 0, 2))

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from alignflow.cli.options import cluster_options, json_option, print_json
-from alignflow.cli.text import plain
+from alignflow.cli.text import printable
 
 
 @click.command()
@@ -34,7 +34,7 @@ def report(
     kept = page.superseded and not (out or overwrite)
     place = page.save(out, overwrite=overwrite)
     if page.unreadable:
-        click.echo(plain(f"The run's data cannot be read. {page.unreadable}").plain, err=True)
+        click.echo(printable(f"The run's data cannot be read. {page.unreadable}"), err=True)
     if not page.has_rows:
         outcome = "The earlier report was kept" if kept else "The report lacks what needs the data"
         click.echo(f"{outcome}. For a new, full one, add --data DATA.", err=True)
