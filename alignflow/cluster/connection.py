@@ -125,6 +125,7 @@ class Connection:
             identity = self._client.sync(
                 self._scheduler.identity, n_workers=-1, callback_timeout=6 * _CONNECT_SECONDS
             )
+            self._client.run_on_scheduler(_wake_stranded_tasks)
         except (OSError, RuntimeError) as error:  # The latter from a client that has given up.
             raise self._lost() from error
         if workers := identity["workers"]:
@@ -166,3 +167,9 @@ async def _greet(address: str) -> None:
     arguments = Security().get_connection_args("client")
     async with asyncio.timeout(_CONNECT_SECONDS), rpc(address, connection_args=arguments) as peer:
         await peer.identity()
+
+
+def _wake_stranded_tasks(dask_scheduler: Any) -> None:
+    """Once all workers have died, Dask keeps tasks waiting even for one that they only prefer."""
+    stranded = [task.key for task in dask_scheduler.unrunnable if task.loose_restrictions]
+    dask_scheduler.transitions(dict.fromkeys(stranded, "processing"), "alignflow-wake")

@@ -64,6 +64,16 @@ def test_twenty_killed_workers_change_nothing(workers, history, expected):
     assert len(kills) == 20
 
 
+def test_losing_every_worker_at_once_costs_only_time(workers, history, expected):
+    def kill_all(event):
+        if event == Step("induce", 1, 4):
+            for pid in workers.pids():
+                os.kill(pid, signal.SIGKILL)
+
+    options = {"classic": CLASSIC, "scheduler": workers.scale(3), "progress": kill_all}
+    assert alignflow.induce(history, **options).fingerprint == expected
+
+
 def test_a_killed_client_carries_on_from_its_finished_fuds(
     workers, history, expected, tmp_path, monkeypatch
 ):
