@@ -77,8 +77,8 @@ def regress(
     Args:
         data: a path or URL, or a pandas, Polars, Arrow or NumPy table.
         out: a run directory for the figures and plots.
-        options: `label`, `test`, the fields of `Recipe`, and those of `alignflow.induce` about
-            reading, workers and, with `induce=True`, the search.
+        options: `label`, `test`, `var`, the fields of `Recipe`, and those of `alignflow.induce`
+            about reading, workers and, with `induce=True`, the search.
     """
     recipe = Recipe(**{key: options.pop(key) for key in vars(Recipe()) if key in options})
     settings = Settings.of(**options)
@@ -89,13 +89,14 @@ def regress(
         raise InputError("With --test, the label must be a column of both. Leave out --labels.")
     with ExitStack() as stack:
         cluster = cluster or stack.enter_context(settings.cluster())
-        kept = replace(reading, keep=(*reading.keep, *recipe.tags.values()))
+        kept = replace(reading, keep=(*reading.keep, *settings.var, *recipe.tags.values()))
         rows = stack.enter_context(open_rows(data, kept, cluster=cluster, progress=progress))
         decisions = tuple(d for d in rows.encoding.decisions if d.action != "bucketed")
         for line in replace(rows.encoding, decisions=decisions).report():
             progress(Note(line))
+        unwanted = {*rows.encoding.names} - {label, *settings.var} if settings.var else set()
         with naming(rows.name):
-            design = Design.fit(rows, label, recipe.log, [*filter(None, [recipe.id])])
+            design = Design.fit(rows, label, recipe.log, {*unwanted, *filter(None, [recipe.id])})
         if recipe.induce:
             design = replace(design, induced=_induce(data, design, settings, cluster, progress))
         scored = rows
@@ -117,7 +118,7 @@ def _induce(
     from alignflow.pipeline.job import Job
 
     columns = tuple(name for name in design.encoding.names if name != design.label)
-    own = replace(settings, var=settings.var or columns, priority="size", test=None)
+    own = replace(settings, var=columns, priority="size", test=None)
     return InducedColumns(Job(data, None, own, cluster, progress).run().model)
 
 

@@ -194,3 +194,9 @@ def test_the_command_prints_and_writes_a_run(tmp_path):
     assert len([*tmp_path.glob("run/*.png")]) == 10
     refused = CliRunner().invoke(main, [*command, *out, "--log"])
     assert (refused.exit_code, "--overwrite" in refused.stderr) == (2, True)
+
+
+def test_var_names_the_only_predictors():
+    columns = dict(zip("abc", np.random.default_rng(0).random((3, 60)), strict=True))
+    columns["y"] = sum(columns.values())
+    assert alignflow.regress(columns, label="y", var=["a", "c"]).design.names == ["a", "c"]
