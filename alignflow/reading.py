@@ -13,6 +13,16 @@ MAX_VALUES = 65_535
 MAX_BUCKETS = 1_000
 MAX_COPIES = 1_000
 COLUMN_TYPES = ("number", "date", "text", "category")
+_RANGES = {
+    "buckets": (2, MAX_BUCKETS),
+    "every": (1, None),
+    "pixel_values": (2, 256),
+    "cells": (1, None),
+    "margin": (0, None),
+    "augment": (0, MAX_COPIES),
+    "image_seed": (0, None),
+    "skip_rows": (0, None),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,18 +69,14 @@ class Reading:
     def __post_init__(self) -> None:
         for name in ("ignore", "keep", "types"):
             object.__setattr__(self, name, several(getattr(self, name)))
-        check_whole("buckets", self.buckets, 2, MAX_BUCKETS)
-        check_whole("every", self.every, 1)
-        check_whole("pixel_values", self.pixel_values, 2, 256)
-        check_whole("cells", self.cells, 1)
-        check_whole("margin", self.margin, 0)
-        check_whole("augment", self.augment, 0, MAX_COPIES)
-        check_whole("image_seed", self.image_seed, 0)
+        for name, (least, most) in _RANGES.items():
+            if (value := getattr(self, name)) is not None:
+                check_whole(name, value, least, most)
+                object.__setattr__(self, name, int(value))  # A run cannot record NumPy's integers.
         if self.margin and not self.cells:
             raise InputError("--margin says where the averaged cells start. Add --cells.")
         if self.region is not None and not self.region_shape:
             raise InputError(f"--region takes HEIGHTxWIDTH, such as 10x10, not {self.region!r}.")
-        check_whole("skip_rows", self.skip_rows, 0)
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
         if self.delimiter is not None and not _is_delimiter(self.delimiter):

@@ -1,10 +1,12 @@
 from functools import partial
 
+import numpy as np
 import pytest
 from models import random_codes, random_model, spelled
 
 import alignflow
 from alignflow.errors import InputError
+from alignflow.storage.run import Run
 
 MODEL = random_model(0)
 FRAME = spelled(MODEL.encoding, random_codes(MODEL.encoding, 50, 0))
@@ -45,3 +47,8 @@ def test_a_model_may_be_given_by_its_path(tmp_path):
     for call in (alignflow.draw, alignflow.query):
         with pytest.raises(InputError, match="needs a model of images"):
             call(path, FRAME)
+
+
+def test_a_run_records_numpy_integers(tmp_path):
+    alignflow.induce(FRAME, tmp_path, buckets=np.int64(5), effort=0, max_fuds=1)
+    assert Run(tmp_path).record()["settings"]["buckets"] == 5
