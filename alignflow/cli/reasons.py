@@ -1,5 +1,6 @@
 """The `explain` command."""
 
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -54,6 +55,8 @@ def explain(
     the direct one: all that the model looked at. Give either --row or --out.
     """
     from alignflow.cluster import Cluster
+    from alignflow.kernels.jit import on_compile
+    from alignflow.pipeline.job import COMPILING
     from alignflow.reasons.explain import Question, open_case
     from alignflow.storage.files import redact
     from alignflow.storage.table_file import write_table
@@ -64,6 +67,7 @@ def explain(
     with (
         Cluster(**options) as cluster,
         show_progress() as progress,
+        on_compile(cache(lambda: progress(COMPILING))),
         open_case(model, data, question, reading, cluster) as case,
     ):
         if out is not None:

@@ -27,7 +27,7 @@ from alignflow.storage import files, model_file
 from alignflow.storage.history import History
 from alignflow.storage.run import Checkpoints, Run
 
-COMPILING = Note("Compiling for this machine. This happens once; allow 30 seconds.")
+COMPILING = Note("Compiling this step for this machine, once. Allow up to 30 seconds.")
 # A slice this small that has no fud is searched again sooner than its checkpoint is written.
 _CHECKPOINT_EVENTS = 1000
 
