@@ -14,7 +14,7 @@ from alignflow.errors import AlignflowError
 # Name: (module, summary). The summaries stand here so that --help imports no command.
 _COMMANDS = {
     "demo": ("jobs", "Run the whole flow on bundled images of digits."),
-    "ingest": ("data", "Encode data once and store it as a sharded history."),
+    "ingest": ("ingest", "Encode data once and store it as a sharded history."),
     "induce": ("induce", "Find a model of the data, and score it."),
     "report": ("report", "Write a web page that says what a run found."),
     "summation": ("models", "Score any model on any data."),

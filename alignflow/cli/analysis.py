@@ -9,7 +9,6 @@ from typing import Any
 import click
 from rich.console import Console
 
-from alignflow.cli.data import reading_options
 from alignflow.cli.options import (
     Sectioned,
     cluster_options,
@@ -18,6 +17,7 @@ from alignflow.cli.options import (
     together,
     worker_option,
 )
+from alignflow.cli.reading import reading_options
 from alignflow.cli.text import grid, plain
 from alignflow.cluster import Cluster
 from alignflow.errors import InputError

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from alignflow.cli.data import reading_options
 from alignflow.cli.options import Sectioned, json_option, print_json, together, whole_numbers
+from alignflow.cli.reading import reading_options
 from alignflow.images import paths
 from alignflow.images import query as queries
 from alignflow.reading import Reading

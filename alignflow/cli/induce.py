@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from alignflow.cli.data import reading_options
 from alignflow.cli.options import (
     Sectioned,
     cluster_options,
@@ -18,6 +17,7 @@ from alignflow.cli.options import (
     worker_option,
 )
 from alignflow.cli.progress import show_progress
+from alignflow.cli.reading import reading_options
 from alignflow.pipeline.settings import PRIORITIES
 
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
-from alignflow.cli.data import reading_options
 from alignflow.cli.options import Sectioned, cluster_options, json_option, limit_options, print_json
 from alignflow.cli.progress import show_progress
+from alignflow.cli.reading import reading_options
 from alignflow.learning.recipe import BUCKETS, METHODS, TASKS, Recipe
 from alignflow.reading import Reading
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import click
 
-from alignflow.cli.data import reading_options
 from alignflow.cli.options import (
     Sectioned,
     cluster_options,
@@ -12,6 +11,7 @@ from alignflow.cli.options import (
     json_option,
     print_json,
 )
+from alignflow.cli.reading import reading_options
 from alignflow.cluster import Cluster
 from alignflow.pipeline import evaluation
 from alignflow.pipeline.entropy_tree import entropy_tree

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from alignflow.cli.data import reading_options
 from alignflow.cli.options import Sectioned, cluster_options, json_option, print_json
+from alignflow.cli.reading import reading_options
 from alignflow.cli.tree import print_tree
 from alignflow.cluster import Cluster
 from alignflow.pipeline.summation import score

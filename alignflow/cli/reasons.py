@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from alignflow.cli.data import reading_options
 from alignflow.cli.options import Sectioned, cluster_options, json_option, print_json
 from alignflow.cli.progress import show_progress
+from alignflow.cli.reading import reading_options
 from alignflow.reading import Reading
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ import click
 from rich.console import Console
 from rich.table import Table
 
-from alignflow.cli.data import reading_options
 from alignflow.cli.options import Sectioned, cluster_options, json_option, print_json
 from alignflow.cli.progress import show_progress
+from alignflow.cli.reading import reading_options
 from alignflow.cli.text import grid, plain
 
 _SHOWN = 15
