@@ -51,8 +51,9 @@ def find_fud(source: Slice, limits: Limits) -> FoundFud | None:
 def best_of_tries(source: Slice, substrate: Integers, limits: Limits) -> FoundFud | None:
     """Search on all of `substrate`, then on random parts of it, and keep the densest fud."""
     tries = [_grow(source, substrate, limits, affords_triples(source, len(substrate)))]
+    # Few columns leave few different parts worth a try.
     hidden = int(_HIDDEN_SHARE * len(substrate))
-    for attempt in range(1, limits.effort if hidden else 1):
+    for attempt in range(1, min(limits.effort, hidden)):
         draws = np.random.PCG64(shuffle_key(source.key, [attempt], "hide")).random_raw(
             len(substrate)
         )
