@@ -42,7 +42,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     """Turns `X` into a history."""
 
     model_: Model
-    buckets: int
+    buckets: int | None
     pixel_values: int | None
     n_jobs: int | None
     random_state: Seed
@@ -118,7 +118,7 @@ class AlignmentInducer(TransformerMixin, _Estimator):  # type: ignore[misc]
         self,
         *,
         max_fuds: int = 20,
-        buckets: int = Reading.buckets,
+        buckets: int | None = None,
         pixel_values: int | None = None,
         limits: Mapping[str, int] | None = None,
         sparse_output: bool = False,

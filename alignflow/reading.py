@@ -11,6 +11,7 @@ from alignflow.options import check_known, check_whole, several
 MAX_COLUMNS = 100_000
 MAX_VALUES = 65_535
 MAX_BUCKETS = 1_000
+USUAL_BUCKETS = 20
 MAX_COPIES = 1_000
 COLUMN_TYPES = ("number", "date", "text", "category")
 _RANGES = {
@@ -39,7 +40,8 @@ class Reading:
     """Take every distinct spelling as a value."""
     types: tuple[str, ...] = ()
     """Declared types, each `COLUMN=TYPE` with one of `COLUMN_TYPES`."""
-    buckets: int = 20
+    buckets: int | None = None
+    """Most intervals for a column of numbers; by default `USUAL_BUCKETS`, or fewer for few rows."""
     every: int = 1
     labels: str | None = None
     """A file with one label for each event."""

@@ -33,10 +33,10 @@ _OPTIONS = together(
     ),
     _column_option(
         "--buckets",
-        default=Reading.buckets,
+        type=int,
         metavar="N",
-        show_default=True,
-        help="Most intervals for a column of numbers or dates.",
+        help="Most intervals for a column of numbers or dates. "
+        "[default: 20, or fewer for few rows; train uses more]",
     ),
     _column_option("--every", default=1, metavar="N", help="Take every Nth row, from the first."),
     _column_option("--labels", metavar="FILE", help="A file with one label for each event."),

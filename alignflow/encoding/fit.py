@@ -1,5 +1,6 @@
 """Choosing each column's values: bucketing, pooling and setting aside."""
 
+import math
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +13,7 @@ from alignflow.encoding.spelling import MISSING, OTHER, spell, spell_intervals, 
 from alignflow.encoding.survey import Profile, Question, Survey, Tally
 from alignflow.encoding.tallies import Counts, NumberTally, TextTally
 from alignflow.errors import InputError
-from alignflow.reading import MAX_BUCKETS, Reading
+from alignflow.reading import MAX_BUCKETS, USUAL_BUCKETS, Reading
 
 MANY_TEXTS = 32
 RARE_EVENTS, RARE_SHARE = 5, 0.001
@@ -126,11 +127,13 @@ class _Fitter:
         self._decide("pooled", f"{cells} hold no {kind}, such as {example!r}, and become {OTHER}")
 
     def _fit_numbers(self, tally: NumberTally) -> Steps:
-        buckets = self.reading.buckets
+        buckets = self.reading.buckets or USUAL_BUCKETS
         if not tally.shift and (len(tally.lows) <= buckets or self._is_class_label(tally)):
             if self._is_identifier(tally, np.arange(len(tally.lows))):
                 self._set_aside("it looks like an identifier")
             return self._column([spell(number, self.rule.kind) for number in tally.lows.tolist()])
+        if not self.reading.buckets:  # A pair's table needs a few events a cell to show anything.
+            buckets = min(buckets, max(math.isqrt(self.present // 3), 3))
         ranks = -(-np.arange(1, buckets + 1) * self.present // buckets)
         while True:
             bins = tally.bins_at(ranks)
@@ -160,7 +163,7 @@ class _Fitter:
         if self.rule.declared or self.rule.kind == "date" or not tally.whole:
             return False
         dense = tally.highs[-1] - tally.lows[0] < 2 * self.present
-        unrepeated = (tally.counts[bins] == 1).all() and self.present > Reading.buckets
+        unrepeated = (tally.counts[bins] == 1).all() and self.present > USUAL_BUCKETS
         return bool(unrepeated and (dense or self.name.lower().endswith("id")))
 
     def _fit_texts(self, tally: TextTally) -> Steps:

@@ -16,7 +16,7 @@ from alignflow.encoding.notations import TEXT
 from alignflow.encoding.survey import Plan, Question, Survey, Tally, recount
 from alignflow.errors import InputError
 from alignflow.pipeline.staging import Staged, naming, stage
-from alignflow.reading import MAX_BUCKETS, Reading
+from alignflow.reading import MAX_BUCKETS, USUAL_BUCKETS, Reading
 from alignflow.storage.readers import Source
 
 # Bins for all columns together. They bound the memory of a pass, and never change its result.
@@ -78,10 +78,14 @@ class Fitting:
     def _is_fitted(self, name: str) -> bool:
         return self.fit_rest and name not in self.given and name not in self.reading.ignore
 
+    @property
+    def _buckets(self) -> int:
+        return self.reading.buckets or USUAL_BUCKETS
+
     def _bins(self, budget: int, columns: int) -> int:
         if len(self.source.pieces) == 1 and self.source.nbytes < 8 * RECOUNT_BINS:
             return RECOUNT_BINS
-        return max(budget // max(columns, 1), 64 * self.reading.buckets, MAX_BUCKETS + 1)
+        return max(budget // max(columns, 1), 64 * self._buckets, MAX_BUCKETS + 1)
 
     def _first_plan(self) -> Plan:
         reading, declared = self.reading, self.reading.declared
@@ -128,7 +132,7 @@ class Fitting:
         numbers, strays = survey.profiles[name].numbers, survey.profiles[name].evidence.strays
         if rule.declared or not strays or not numbers:
             return False
-        return not numbers.shift and len(numbers.lows) <= min(self.reading.buckets, Reading.buckets)
+        return not numbers.shift and len(numbers.lows) <= min(self._buckets, USUAL_BUCKETS)
 
     def _fit(self, plan: Plan, survey: Survey, batches: list[Staged], cluster: Cluster) -> Encoding:
         def count_again(questions: Mapping[str, Question]) -> dict[str, Tally]:

@@ -135,3 +135,11 @@ def test_overwriting_removes_the_files_of_the_earlier_run_and_no_others(tmp_path
     (tmp_path / "model.json").write_text("mine")
     Run(tmp_path).write({"job": {}}, {"new.png": b""}, overwrite=True)
     assert {file.name for file in tmp_path.glob("[!.]*")} == {"model.json", "new.png", "run.json"}
+
+
+def test_a_small_table_of_numbers_is_bucketed_coarsely_enough_to_show_its_structure():
+    rng = np.random.default_rng(0)
+    sizes = rng.normal(size=(150, 1)) + 0.4 * rng.normal(size=(150, 3))
+    model = alignflow.induce(pa.table(list(sizes.T), names=["a", "b", "c"]), max_fuds=1).model
+    assert model.encoding["a"].valency == 7
+    assert set(model.decomposition[0].fud.underlying) == {"a", "b", "c"}
