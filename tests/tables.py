@@ -32,7 +32,7 @@ def as_if_large(batch_bytes=256):
     with (
         mock.patch.multiple(source, BATCH_BYTES=batch_bytes, PIECE_BYTES=3 * batch_bytes),
         mock.patch.object(ingest, "IN_MEMORY_BYTES", 0),
-        mock.patch.object(fitting.Fitting, "_bins", lambda self, *_: 3 * self.reading.buckets),
+        mock.patch.object(fitting.Fitting, "_bins", lambda self, *_: 3 * self._buckets),
         mock.patch.object(survey, "TEXT_LIMIT", 40),
     ):
         yield

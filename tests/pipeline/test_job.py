@@ -3,6 +3,8 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 import pytest
 from segmented import CLASSIC, segmented_table
 
