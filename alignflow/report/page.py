@@ -21,6 +21,8 @@ from alignflow.search.fud import LEAST_EVIDENCE
 from alignflow.storage import files
 from alignflow.storage.run import REPORT
 
+_GENERATOR = b'<meta name="generator" content="alignflow">'
+
 
 class Report:
     """One self-contained HTML page about a model. A notebook shows it.
@@ -54,20 +56,25 @@ class Report:
 
     @property
     def superseded(self) -> bool:
-        """Whether this page lacks the data while the run already has a page, which may not."""
-        return bool(not self.has_rows and self._home and files.exists(self._home))
+        """Whether this page lacks the data while the run already has a report, which may not."""
+        return not self.has_rows and self._reported()
+
+    def _reported(self) -> bool:
+        """Whether the run holds a page of ours. Any other of that name is the user's."""
+        home = self._home
+        return bool(home and files.exists(home) and _GENERATOR in files.read_bytes(home))
 
     def save(self, out: files.Location | None = None, *, overwrite: bool = False) -> str:
         """Write the page, by default as the run's `report.html`, and return where it is.
 
-        That file needs no `overwrite`, except to replace it with a `superseded` page.
+        The run's earlier report is replaced without `overwrite`, unless this one is `superseded`.
         """
         if out is None:
             if not self._home:
                 raise InputError("This model has no run directory. Add --out FILE.")
             if self.superseded and not overwrite:
                 return files.redact(self._home)
-            out, overwrite = self._home, True
+            out, overwrite = self._home, overwrite or self._reported()
         with files.whole_file(out, overwrite=overwrite) as file:
             file.write(self.html.encode(errors="replace"))
         return files.redact(files.absolute(out))

@@ -76,19 +76,17 @@ class Subject:
             tree = source.decomposition
             return cls(source, events=tree[0].events if tree else None)
         if isinstance(source, Result):
-            scores, test = (
-                source.summation.to_json(),
-                source.test.to_json() if source.test else None,
-            )
+            scores = source.summation.to_json()
+            test = source.test.to_json() if source.test else None
             return cls(source.model, source.run, source.to_json(), scores, test, source.events)
         if isinstance(source, Training):
             trained = {"training": source.to_json()}
             return cls(source.model, source.run, trained, events=source.events)
         model = load_model(source)
-        is_file = os.path.isfile(files.absolute(source))
-        if is_file or not (run := Run(resolve(source))).finished:
+        if not (files.may_be_folder(source) and (run := Run(resolve(source))).finished):
             return cls._recorded(model)
-        record = run.record()
+        if f"{SUMMATION}.json" not in (record := run.record())["files"]:  # As `regress` writes.
+            return replace(cls._recorded(model), run=run.url)
         training, test = (
             json.loads(run.read(name)) if name in record["files"] else None
             for name in (f"{SUMMATION}.json", f"{TEST_SUMMATION}.json")

@@ -74,11 +74,13 @@ def test_a_new_result_removes_the_old_report(run):
     assert "given in memory" in report(run).stderr
 
 
-def test_a_model_file_needs_a_place_and_overwrites_nothing_unasked(run, tmp_path):
+def test_a_model_file_needs_a_place_and_no_other_page_is_overwritten(run, tmp_path):
     model, out = run / "model.json", tmp_path / "page.html"
     assert "--out" in report(model).stderr
     assert [report(model, "--out", out).exit_code for _ in range(2)] == [0, 2]
     assert report(tmp_path).exit_code == 2
+    (run / "report.html").write_text("mine")
+    assert (report(run).exit_code, (run / "report.html").read_text()) == (2, "mine")
 
 
 def test_names_and_values_stay_text_in_a_notebook_too(show):
@@ -116,6 +118,14 @@ def test_trained_runs(label, figure, tmp_path, show):
     assert "321" in page.inner_text("#held-out")
     assert page.locator(".notice").count() == 0 < page.locator(".trait").count()
     assert figure in trained._repr_html_()
+
+
+def test_the_model_in_a_regression_folder(tmp_path):
+    customers(600).to_csv(data := tmp_path / "data.csv", index=False)
+    arguments = ["regress", data, "--label", "bill", "--induce", "--out", tmp_path / "fit"]
+    assert CliRunner().invoke(main, [*map(str, arguments)]).exit_code == 0
+    assert report(tmp_path / "fit", "--data", data).exit_code == 0
+    assert 'class="trait"' in (tmp_path / "fit/report.html").read_text()
 
 
 def test_images_get_path_stacks(tmp_path, show):
