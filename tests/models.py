@@ -4,6 +4,7 @@ import numpy as np
 
 from alignflow.encoding import Encoding
 from alignflow.model import Decomposition, Fud, Model, Node, Transform, induced_name
+from alignflow.model.routing import UNDECIDED, visit
 
 
 def random_model(seed, fuds=5, valencies=(2, 3, 4, 2, 5, 3)):
@@ -72,3 +73,11 @@ def walk(model, row):
 
 def rows_of(encoding, codes):
     return [dict(zip(encoding.names, row, strict=True)) for row in codes.T.tolist()]
+
+
+def derived_states(fud, codes, rows):
+    """Each event's derived state, row-major in the fud's shape, or `UNDECIDED`."""
+    found = visit(fud, codes, rows, np.arange(codes.shape[1], dtype=np.uint32))
+    states = np.full(codes.shape[1], UNDECIDED, np.int64)
+    states[found.events] = found.states
+    return states

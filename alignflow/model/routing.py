@@ -93,14 +93,6 @@ def visit(fud: Fud, codes: Codes, rows: Mapping[str, int], events: Indexes) -> V
     return Visit(events, undecided, block, program.states(block))
 
 
-def derived_states(fud: Fud, codes: Codes, rows: Mapping[str, int]) -> NDArray[np.int64]:
-    """Each event's derived state, row-major in the fud's shape, or `UNDECIDED`."""
-    found = visit(fud, codes, rows, np.arange(codes.shape[1], dtype=np.uint32))
-    states = np.full(codes.shape[1], UNDECIDED, np.int64)
-    states[found.events] = found.states
-    return states
-
-
 def descend(
     tree: Decomposition, codes: Codes, rows: Mapping[str, int]
 ) -> Iterator[tuple[int, Visit]]:

@@ -2,6 +2,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from models import derived_states
 from strokes import CLASSIC, region_model, strokes, two_levels
 
 import alignflow
@@ -9,7 +10,7 @@ from alignflow.cluster import Cluster
 from alignflow.errors import InputError
 from alignflow.model import Fud, frames
 from alignflow.model.frames import Level, offset_grid, route_frames
-from alignflow.model.routing import derived_states, route
+from alignflow.model.routing import route
 from alignflow.pipeline.ingest import load_history
 from alignflow.reading import Reading
 from alignflow.search.slices import Lift, ResidentSlice

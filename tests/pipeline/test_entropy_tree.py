@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from models import derived_states
 from segmented import CLASSIC, segmented_table
 from strokes import region_model, strokes, two_levels
 
 import alignflow
 from alignflow.errors import InputError
-from alignflow.model.routing import derived_states
 from alignflow.pipeline import entropy_tree as stage
 from alignflow.pipeline.ingest import load_history
 from alignflow.pipeline.summation import summation
