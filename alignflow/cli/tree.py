@@ -60,7 +60,7 @@ def print_tree(
     lines = [(heading, "dim") for heading in headings]
     for row, (_, stem), names in zip(rows, branches.values(), inputs, strict=True):
         lines.append((row, ""))
-        if not beside:
+        if not (beside or summation.model.encoding.pixels):  # A mere count is not worth a line.
             wrapped = _wrapped(names, console.width - len(stem), None if every_fud else _MOST_LINES)
             lines += [(stem + line, "dim") for line in wrapped]
     if len(branches) < len(tree):
