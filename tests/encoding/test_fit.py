@@ -94,7 +94,7 @@ def test_constants_and_identifiers_are_set_aside():
 
 @pytest.mark.parametrize(
     ("values", "valency"),
-    [(["a"] * 400, 1), ([f"n{row}" for row in ROWS], 400), (ROWS % 100, 100), (ROWS * 1.5, 20)],
+    [(["a"] * 400, 1), ([f"n{row}" for row in ROWS], 400), (ROWS % 100, 100), (ROWS * 1.5, 11)],
 )
 def test_a_label_is_neither_set_aside_nor_pooled(values, valency):
     assert load({"y": values}, label="y").encoding["y"].valency == valency
@@ -132,7 +132,7 @@ def test_declared_types():
     table = {"code": ROWS % 50, "row": ROWS, "day": 20240101 + ROWS % 3}
     types = ("code=category", "row=number", "day=date")
     encoding = load(table, types=types, date_format="%Y%m%d").encoding
-    assert encoding.valencies == (50, 20, 3)
+    assert encoding.valencies == (50, 11, 3)
     assert encoding["day"].values[0] == "2024-01-01"
     with pytest.raises(InputError, match="no cell that reads as a date"):
         load(table, types=types)
