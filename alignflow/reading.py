@@ -61,6 +61,8 @@ class Reading:
     decimal: str | None = None
     date_format: str | None = None
     sheet: str | None = None
+    blank_rows: bool = False
+    """Keep rows whose cells are all empty, as answers that are matched by position must."""
 
     @classmethod
     def of(cls, base: "Reading | None" = None, /, **options: Any) -> "Reading":

@@ -76,6 +76,7 @@ _OPTIONS = together(
     _file_option("--decimal", metavar="MARK", help="Decimal mark, '.' or ','. [default: detected]"),
     _file_option("--date-format", metavar="FORMAT", help="Such as %d/%m/%Y. [default: detected]"),
     _file_option("--sheet", metavar="NAME", help="The sheet of a workbook that has several."),
+    _file_option("--blank-rows", is_flag=True, help="Keep rows of empty cells, as predict does."),
 )
 
 

@@ -1,7 +1,7 @@
 """Apply a model to rows: the slice that each one ends in, and what that or a read-out predicts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -60,6 +60,7 @@ class Predictor:
 
     def read(self, data: Any, reading: Reading, cluster: Cluster | None = None) -> History:
         size = min(default_shard_events(self.encoding), _BATCH_EVENTS)
+        reading = replace(reading, blank_rows=True)
         return load_history(
             data, reading, cluster=cluster, encoding=self.encoding, shard_events=size
         )
@@ -194,7 +195,7 @@ def _copies(data: Any, reading: Reading, names: list[str]) -> Iterator[pa.Table]
     """Some columns as text, in batches of any size."""
     if as_history(data):
         raise InputError("A history keeps no cells for --carry. Give the original data.")
-    source = open_source(data, reading, split=False)
+    source = open_source(data, replace(reading, blank_rows=True), split=False)
     for name in sorted({*names} - {*source.columns}):
         raise InputError(f"{source.name}: {unknown_column(name, source.columns)}")
 

@@ -134,6 +134,7 @@ def open_features(
         label=None,
         labels=None,
         as_is=False,
+        blank_rows=True,
         keep=keep,
         ignore=tuple(name for name in columns if name not in wanted),
         types=(*(f"{name}=text" for name in texts), *reading.types),

@@ -47,7 +47,7 @@ def open_delimited(url: str, size: int, reading: Reading, split: bool) -> Source
     _decode(url, head, reading.encoding)
     start = len(head) or (len(codecs.BOM_UTF8) if lines[0].startswith(codecs.BOM_UTF8) else 0)
 
-    text = _Text(url, reading.encoding, delimiter, layout.names, layout.header)
+    text = _Text(url, reading.encoding, delimiter, layout.names, layout.header, reading.blank_rows)
     starts = [start]
     if split and text.is_seekable and ends[-1] == len(rows):
         starts = list(range(start, size, source.PIECE_BYTES)) or starts
@@ -68,6 +68,7 @@ class _Text:
     delimiter: str
     names: tuple[str, ...]
     header: Sequence[str]
+    blank_rows: bool
 
     @property
     def is_seekable(self) -> bool:
@@ -85,7 +86,8 @@ class _Text:
                 file.read(start)
             for table, alone in self._tables(file, start, stop):
                 # With one column, a blank row cannot be told from a missing value.
-                table = without_rows_like(table, [""] * len(self.names) if self.names[1:] else [])
+                if self.names[1:] and not self.blank_rows:
+                    table = without_rows_like(table, [""] * len(self.names))
                 table = without_rows_like(table, self.header)
                 whole_file = alone and stop is None and not mid_line
                 yield (without_totals(table) if whole_file else table).select(columns)

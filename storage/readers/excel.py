@@ -36,7 +36,9 @@ def open_workbook(url: str, size: int, reading: Reading) -> Source:
     layout = find_layout(files.redact(url), rows[: HEAD_ROWS + (reading.skip_rows or 0)], reading)
     body = rows[layout.first_row :]
     columns = [to_texts([row[n] for row in body]) for n in range(len(layout.names))]
-    table = without_rows_like(pa.Table.from_arrays(columns, layout.names), [""] * len(columns))
+    table = pa.Table.from_arrays(columns, layout.names)
+    if not reading.blank_rows:
+        table = without_rows_like(table, [""] * len(columns))
     table = without_totals(without_rows_like(table, layout.header))
     notes = (*layout.notes, f"sheet {sheet.name!r}") if len(book.sheet_names) > 1 else layout.notes
     return Source(files.redact(url), layout.names, (partial(_select, table),), size, notes=notes)

@@ -113,3 +113,15 @@ def test_texts_reach_a_spreadsheet_as_texts(bucket):
     write_table(f"{bucket}/out.csv", [pa.table({"text": texts})], overwrite=False)
     written = pd.read_csv(io.BytesIO(files.read_bytes(f"{bucket}/out.csv")))
     assert written.text.tolist() == [f"'{text}" for text in texts[:3]] + texts[3:]
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.xlsx"])
+def test_a_row_with_every_cell_missing_keeps_its_place(trained, name, tmp_path):
+    frame = segmented_table().to_pandas().head(30)
+    frame.iloc[4] = None
+    (frame.to_csv if name.endswith("csv") else frame.to_excel)(tmp_path / name, index=False)
+    expected = alignflow.predict(trained, frame, carry="kind")
+    found = alignflow.predict(trained, tmp_path / name, carry="kind")
+    assert len(found) == 30
+    assert found["probability"] == expected["probability"]
+    assert found["kind"][5:] == expected["kind"][5:]
