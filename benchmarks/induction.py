@@ -41,7 +41,7 @@ CASES = {
     ),
     "mnist-15": Case(MNIST, "--every 8", SMALL.format(15), 234, 57_000),
     "mnist-127": Case(MNIST, "", "2048,8,1024,30,90,3,256,1,127,1,5", 3794, 56_000),
-    # The kernels were not tuned on these.
+    # Other shapes of data: dense pixels, many values, and many rows of few columns.
     "fashion-2": Case(FASHION, "--every 8", SMALL.format(15)),
     "fashion-8": Case(FASHION, "--every 8 --pixel-values 8", SMALL.format(15)),
     "adult": Case("adult/train.parquet", "--ignore income", SMALL.format(15)),

@@ -33,16 +33,17 @@ class Groups(NamedTuple):
 
 
 @routine
-def group(planes: Planes, parent: Tuples, groups: Groups) -> tuple[int, bool]:
-    """Fill in `groups`, with the largest last; return their number.
+def group(planes: Planes, parent: Tuples, first: int, groups: Groups) -> tuple[int, bool]:
+    """Group the events from `first` on, as many as fit, largest group last; return their number.
 
     Also return whether the largest is so large that it is best found by subtracting the others.
     """
-    volume = fill_states(planes, parent, ZERO, groups.states)
+    states = groups.states[: planes.given.shape[1] - first]
+    volume = fill_states(planes, parent, first, states)
     if can_compress() and volume <= 16:
-        _search_states(volume, groups)
+        _search_states(states, volume, groups)
     else:
-        _counting_sort(volume, groups)
+        _counting_sort(states, volume, groups)
     runs, count, start, largest, most = groups.runs, 0, 0, 0, 0
     for state in range(volume):
         stop, run = ZERO + groups.ends[state], runs[np.uint64(count)]
@@ -56,9 +57,9 @@ def group(planes: Planes, parent: Tuples, groups: Groups) -> tuple[int, bool]:
 
 
 @inlined
-def _search_states(volume: int, groups: Groups) -> None:
+def _search_states(states: NDArray[np.uint32], volume: int, groups: Groups) -> None:
     """A vector pass for each of a few states."""
-    states, order, filled = groups.states, groups.order, 0
+    order, filled = groups.order, 0
     for state in range(volume):
         for vector in range(len(states) // 16):
             events, count = find(states, 16 * vector, state)
@@ -71,9 +72,9 @@ def _search_states(volume: int, groups: Groups) -> None:
 
 
 @inlined
-def _counting_sort(volume: int, groups: Groups) -> None:
+def _counting_sort(states: NDArray[np.uint32], volume: int, groups: Groups) -> None:
     """Each state gets several counters, used in turn, since one would be a chain of delays."""
-    states, order, ends = groups.states, groups.order, groups.ends
+    order, ends = groups.order, groups.ends
     shift = np.uint32(0)
     while shift < 3 and volume << (shift + 4) <= len(states) and volume << shift < 2048:
         shift += np.uint32(1)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from alignflow.kernels.columns import Planes, Tuples, fill_states, starts_of, volumes
 from alignflow.kernels.groups import LOOK_AHEAD, Groups, group
-from alignflow.kernels.jit import inlined, kernel, routine
+from alignflow.kernels.jit import ZERO, inlined, kernel, routine
 from alignflow.kernels.series import count_tables, observed_term
 from alignflow.kernels.simd import (
     add_bits,
@@ -28,6 +28,8 @@ from alignflow.kernels.simd import (
 )
 
 WORD, TILE_WORDS, TILE = 64, 8, 512
+BLOCK_EVENTS = 2**15
+"""Rows that stay in the cache while every parent counts them."""
 _BYTE_ROWS = 255
 """Rows that byte counters can add up."""
 
@@ -115,8 +117,12 @@ def count_extensions(
     """
     sizes, words = volumes(parents, planes.valencies), wanted.shape[1]
     counts = np.zeros((sizes.sum(), words * WORD + 1), np.uint32)
-    space = Workspace.of(rows.bits.shape[1])
-    _count_extensions(planes, rows, parents, wanted, starts_of(sizes), space, counts)
+    space, totals = Workspace.of(min(rows.bits.shape[1], BLOCK_EVENTS)), np.empty_like(rows.totals)
+    starts = starts_of(sizes)
+    for first in range(0, rows.bits.shape[1], BLOCK_EVENTS):
+        _count_block(
+            planes, rows._replace(totals=totals), first, parents, wanted, starts, space, counts
+        )
     return counts
 
 
@@ -130,7 +136,7 @@ def score_extensions(
     """What `observe_extensions` gives, from the sample's and the shuffle's summed counts."""
     scores = np.zeros((len(wanted), wanted.shape[1] * WORD), np.int64)
     for side, side_counts in zip(Side.both(copies), counts, strict=True):
-        _score_extensions(side_counts, starts_of(parent_volumes), wanted, paired, side, scores)
+        add_scores(side_counts, starts_of(parent_volumes), wanted, paired, side, scores)
     return scores
 
 
@@ -146,7 +152,7 @@ def observe_extensions(
 ) -> None:
     """Add one side's observed terms to `scores` (parents, lanes), for the `wanted` words."""
     for parent in range(len(parents)):
-        count, has_bulk = group(planes, parents[parent], space.groups)
+        count, has_bulk = group(planes, parents[parent], ZERO, space.groups)
         for tile in range(len(rows.bits)):
             words = _wanted_in(wanted[parent], tile)
             if words:
@@ -154,32 +160,41 @@ def observe_extensions(
 
 
 @kernel
-def _count_extensions(
+def _count_block(
     planes: Planes,
     rows: Rows,
+    first: int,
     parents: Tuples,
     wanted: NDArray[np.bool_],
     starts: NDArray[np.int64],
     space: Workspace,
     counts: NDArray[np.uint32],
 ) -> None:
+    """Add the block of events from `first` on to `counts`; `rows.totals` become the block's."""
+    group(planes, parents[0][:0], first, space.groups)
+    for tile in range(len(rows.bits)):
+        _count_many(rows.bits[tile][first:], ZERO, space.groups.runs[0, 1], np.bool_(False), space)
+        for lane in range(0, TILE, 16):
+            store(rows.totals, tile * TILE + lane, load(space.counts, lane))
     for parent in range(len(parents)):
-        count = group(planes, parents[parent], space.groups)[0]
+        count = group(planes, parents[parent], first, space.groups)[0]
+        for index in range(count):
+            start, stop, state = space.groups.runs[index]
+            counts[starts[parent] + state, -1] += stop - start
         for tile in range(len(rows.bits)):
             words = _wanted_in(wanted[parent], tile)
             _begin(rows, tile, space)
             for index in range(count if words else 0):
                 start, stop, state = space.groups.runs[index]
-                _count_many(rows.bits[tile], start, stop, index == count - 1, space)
-                row = counts[starts[parent] + state]
-                row[-1] = stop - start
+                _count_many(rows.bits[tile][first:], start, stop, index == count - 1, space)
+                row = counts[starts[parent] + state][tile * TILE :]
                 for lane in range(0, TILE, 16):
                     if words >> (lane // WORD) & 1:
-                        store(row, tile * TILE + lane, load(space.counts, lane))
+                        store(row, lane, load(row, lane) + load(space.counts, lane))
 
 
 @kernel
-def _score_extensions(
+def add_scores(
     counts: NDArray[np.uint32],
     starts: NDArray[np.int64],
     wanted: NDArray[np.bool_],

@@ -9,13 +9,22 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from alignflow.kernels.columns import Codes, Columns, Transforms, Tuples, value_counts, volumes
+from alignflow.kernels.columns import (
+    Codes,
+    Columns,
+    Transforms,
+    Tuples,
+    starts_of,
+    value_counts,
+    volumes,
+)
 from alignflow.kernels.lanes import (
     WORD,
     Lanes,
     Rows,
     Side,
     Workspace,
+    add_scores,
     count_extensions,
     observe_extensions,
 )
@@ -26,6 +35,9 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 Result = TypeVar("Result")
+
+_UNCACHED_EVENTS = 2**17  # Past this, sorting all events at once waits on memory at every row.
+_BATCH_COUNTS = 2**22
 
 
 class Slice(Protocol):
@@ -136,11 +148,23 @@ class Events:
     def observe(
         self, parents: Tuples, wanted: NDArray[np.bool_], side: Side, scores: NDArray[np.int64]
     ) -> None:
-        """Count and score in one go, for a block that is a whole side."""
+        """Add the scores of a block that is a whole side."""
+        if self.columns.events > _UNCACHED_EVENTS:
+            self._observe_by_blocks(parents, wanted, side, scores)
+            return
         if (thread := threading.get_ident()) not in self._spaces:
             self._spaces[thread] = Workspace.of(self.columns.events)
         space = self._spaces[thread]
         observe_extensions(self.columns.planes, self.rows, parents, wanted, side, space, scores)
+
+    def _observe_by_blocks(
+        self, parents: Tuples, wanted: NDArray[np.bool_], side: Side, scores: NDArray[np.int64]
+    ) -> None:
+        sizes = volumes(parents, self.columns.valencies)
+        batch = max(1, _BATCH_COUNTS // (int(sizes.max()) * scores.shape[1]))
+        for some in (slice(start, start + batch) for start in range(0, len(parents), batch)):
+            counts, starts = self.count(parents[some], wanted[some]), starts_of(sizes[some])
+            add_scores(counts, starts, wanted[some], self.rows.paired, side, scores[some])
 
 
 class ResidentSlice:
