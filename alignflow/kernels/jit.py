@@ -23,6 +23,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 # Numba compiles a routine anew for each literal that it is passed; these have a plain type.
 ZERO, ONE = cast(int, np.int64(0)), cast(int, np.int64(1))
+NO = cast(bool, np.bool_(False))
 
 
 def kernel(function: Function) -> Function:

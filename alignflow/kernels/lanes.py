@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from alignflow.kernels.columns import Planes, Tuples, fill_states, starts_of, volumes
 from alignflow.kernels.groups import LOOK_AHEAD, Groups, group
-from alignflow.kernels.jit import ZERO, inlined, kernel, routine
+from alignflow.kernels.jit import NO, ZERO, inlined, kernel, routine
 from alignflow.kernels.series import count_tables, observed_term
 from alignflow.kernels.simd import (
     add_bits,
@@ -173,7 +173,7 @@ def _count_block(
     """Add the block of events from `first` on to `counts`; `rows.totals` become the block's."""
     group(planes, parents[0][:0], first, space.groups)
     for tile in range(len(rows.bits)):
-        _count_many(rows.bits[tile][first:], ZERO, space.groups.runs[0, 1], np.bool_(False), space)
+        _count_many(rows.bits[tile][first:], ZERO, space.groups.runs[0, 1], NO, space)
         for lane in range(0, TILE, 16):
             store(rows.totals, tile * TILE + lane, load(space.counts, lane))
     for parent in range(len(parents)):
