@@ -27,7 +27,7 @@ def adapted(
 def _refuse_rereading(own: Encoding, reading: Reading) -> None:
     """Allow only the options that choose columns, and those that ask for what is so already."""
     altered = any(d.action in ("bucketed", "pooled", "set aside") for d in own.decisions)
-    allowed: dict[str, object] = {"as_is": not altered}
+    allowed: dict[str, object] = {"as_is": not altered, "blank_rows": True}
     if pixels := own.pixels:
         allowed |= {"pixel_values": pixels.values, "cells": pixels.cells, "margin": pixels.margin}
     plain = Reading(label=reading.label, ignore=reading.ignore, keep=reading.keep)
