@@ -9,12 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alignflow.kernels.jit import kernel, routine
+from alignflow.kernels.simd import prefetch
 from alignflow.kernels.terms import Scores
 
 MAX_CODES = 256
 PENALTY = 1.0
 """Added to a leaf's curvature, which shrinks the leaves that have little."""
 _SMOOTHING = 10.0  # The curvature that a category needs before its own gradient ranks it.
+_AHEAD = 8  # Events between a prefetch and its use.
 
 Sums = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -54,6 +56,7 @@ class Tree(NamedTuple):
 @kernel
 def grow(
     codes: NDArray[np.uint16],
+    by_event: NDArray[np.uint8],
     events: Integers,
     derivatives: Scores,
     candidates: Candidates,
@@ -64,6 +67,7 @@ def grow(
 ) -> int:
     """Fill `tree`, leaving `least` events in each leaf, and return the number of its splits.
 
+    `by_event` is `codes` transposed, so that counting a scattered event reads one place in memory.
     `derivatives` has a row of sums for each event. `events` is reordered, and `histograms`, of
     shape (leaves, codes, sums), is scratch.
     """
@@ -73,7 +77,7 @@ def grow(
     passes = np.zeros((most, MAX_CODES), np.bool_)
     scratch = np.empty(MAX_CODES), np.empty(MAX_CODES, np.int64), np.empty(tree.sums.shape[1])
     spans[0, 0], spans[0, 1] = 0, len(events)
-    _count(codes, events, derivatives, candidates, histograms[0])
+    _count(by_event, events, derivatives, candidates, histograms[0])
     chosen = 0
     for split in range(most):
         for leaf in range(chosen, split + 1, max(split - chosen, 1)):  # The two newest.
@@ -93,7 +97,7 @@ def grow(
         spans[chosen, int(few_pass)] = middle
         _attach(tree, split, chosen, few_pass, row, passes[chosen])
         smaller = events[spans[new, 0] : spans[new, 1]]
-        _count(codes, smaller, derivatives, candidates, histograms[new])
+        _count(by_event, smaller, derivatives, candidates, histograms[new])
         for code in range(candidates.starts[-1]):
             for each in range(histograms.shape[2]):
                 histograms[chosen, code, each] -= histograms[new, code, each]
@@ -102,7 +106,7 @@ def grow(
 
 @routine
 def _count(
-    codes: NDArray[np.uint16],
+    by_event: NDArray[np.uint8],
     events: Integers,
     derivatives: Scores,
     candidates: Candidates,
@@ -112,16 +116,26 @@ def _count(
     for code in range(candidates.starts[-1]):
         for each in range(width):
             histogram[code, each] = 0
-    for candidate, row in enumerate(candidates.rows):
-        column, part = codes[row], histogram[candidates.starts[candidate] :]
-        for signed in events:
-            event = np.uint64(signed)  # Spares the test for a negative index.
-            if width == 3:  # A constant length unrolls, which halves the time for one output.
-                for each in range(3):
-                    part[column[event], each] += derivatives[event, each]
-            else:
+    rows, starts = candidates.rows, candidates.starts
+    for place, event in enumerate(events):
+        later = events[min(place + _AHEAD, len(events) - 1)]
+        prefetch(by_event, later * by_event.shape[1])
+        prefetch(by_event, (later + 1) * by_event.shape[1] - 1)
+        prefetch(derivatives, later * width)
+        codes, own = by_event[event], derivatives[event]
+        # Unsigned indexes spare the test for a negative one.
+        if width == 3:  # One output's sums stay in registers.
+            gradient, curvature, count = own[0], own[1], own[2]
+            for candidate in range(len(rows)):
+                at = np.uint64(starts[candidate] + codes[np.uint64(rows[candidate])])
+                histogram[at, 0] += gradient
+                histogram[at, 1] += curvature
+                histogram[at, 2] += count
+        else:
+            for candidate in range(len(rows)):
+                at = np.uint64(starts[candidate] + codes[np.uint64(rows[candidate])])
                 for each in range(width):
-                    part[column[event], each] += derivatives[event, each]
+                    histogram[at, each] += own[each]
 
 
 @routine

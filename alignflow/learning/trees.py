@@ -54,12 +54,15 @@ def boost(
     rate = min((0.1 if events > _LARGE else 0.05) * math.sqrt(outputs), _FASTEST)
     least_gain = _LEAST_GAIN if target.classifies else 0.0
     scores = np.tile(target.constant(), (events, 1))
+    by_event = codes.T.astype(np.uint8, order="C")
     while True:
         rows, tree = random.permutation(len(sizes))[:seen], Tree.blank(leaves, outputs)
         candidates = Candidates(rows, starts_of(sizes[rows]), ordered[rows])
         sample = np.flatnonzero(random.random(events, np.float32) < _EVENT_SHARE)
         derivatives = target.derivatives(scores)
-        splits = grow(codes, sample, derivatives, candidates, least, least_gain, histograms, tree)
+        splits = grow(
+            codes, by_event, sample, derivatives, candidates, least, least_gain, histograms, tree
+        )
         sums = tree.sums[: splits + 1]
         steps = (-rate * sums[:, :outputs] / (sums[:, outputs:-1] + PENALTY)).astype(np.float32)
         grown = Grown(tree.variables[:splits], tree.children[:splits], tree.passes[:splits], steps)

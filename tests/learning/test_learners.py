@@ -31,8 +31,9 @@ def grown(codes, derivatives, leaves, ordered=True):
     tree, rows = Tree.blank(leaves, derivatives.shape[1] // 2), np.arange(len(codes))
     candidates = Candidates(rows, starts_of([SIZE] * len(rows)), np.full(len(rows), ordered))
     scratch = np.empty((leaves, SIZE * len(rows), derivatives.shape[1]))
-    events = np.arange(codes.shape[1])
-    assert grow(codes, events, derivatives, candidates, LEAST, 0.0, scratch, tree) == leaves - 1
+    events, by_event = np.arange(codes.shape[1]), codes.T.astype(np.uint8, order="C")
+    splits = grow(codes, by_event, events, derivatives, candidates, LEAST, 0.0, scratch, tree)
+    assert splits == leaves - 1
     return tree
 
 
