@@ -41,6 +41,7 @@ class ModelExplainer(Explainer):
     def __init__(self, model: Model, *, slices: bool = False) -> None:
         self._predictor = predictor = Predictor(model)
         self._ends: list[End] = []
+        self._routes: dict[End, tuple[Mapping[str, Any], ...]] = {}
         readout = None if slices else model.readout
         classes = [] if slices or not predictor.classes else predictor.classes.to_pylist()
         wiring = _Wiring(predictor.encoding, readout.base if readout else [0])
@@ -83,14 +84,19 @@ class ModelExplainer(Explainer):
     def _trace(self, values: Indexes) -> dict[str, Any]:
         if not self._ends:
             return {}
-        tree, (last, state) = self._predictor.model.decomposition, self._ends[values[self._end]]
+        if (end := self._ends[values[self._end]]) not in self._routes:  # Many rows share each.
+            self._routes[end] = self._route(*end)
+        return {"route": self._routes[end]}
+
+    def _route(self, last: int, state: int) -> tuple[Mapping[str, Any], ...]:
+        tree = self._predictor.model.decomposition
         states = [tree.condition(position) for position in tree.path(last)[1:]]
         if state != UNDECIDED:
             fud = tree[last].fud
             codes = zip(fud.derived, np.unravel_index(state, fud.shape), strict=True)
             states.append({name: fud[name].values[code] for name, code in codes})
         steps = zip(tree.path(last), states, strict=False)
-        return {"route": tuple({"fud": tree[at].id, "state": own} for at, own in steps)}
+        return tuple({"fud": tree[at].id, "state": own} for at, own in steps)
 
 
 class _Wiring:
