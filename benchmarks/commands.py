@@ -37,7 +37,8 @@ def alignflow(*arguments: object) -> Measured:
     return measure(sys.executable, "-m", "alignflow", *arguments)
 
 
-def induce(*arguments: object) -> Measured:
-    """The whole command on one worker, into a folder that is then thrown away."""
+def induce(*arguments: object, workers: int = 1) -> Measured:
+    """The whole command, into a folder that is then thrown away."""
     with tempfile.TemporaryDirectory() as folder:
-        return alignflow("induce", *arguments, "--workers", 1, "--out", f"{folder}/run", "--json")
+        out = f"{folder}/run"
+        return alignflow("induce", *arguments, "--workers", workers, "--out", out, "--json")

@@ -1,7 +1,6 @@
 """Time, memory and traffic on a generated table with planted groups, on two workers of 1 GB.
 
     python benchmarks/scaling.py FOLDER [--events 20000000] [--only CASE ...]
-    python benchmarks/scaling.py FOLDER --mnist train-images-idx3-ubyte.gz
 
 FOLDER takes the table and its history, 0.1 kB an event, and keeps them for the next run. The
 workers' scratch files take up to 0.5 kB an event in the temporary folder.
@@ -25,7 +24,6 @@ import pyarrow.parquet as pq
 import alignflow
 
 CLASSIC = "256,2,256,5,12,3,64,1,5,1,5"
-MNIST_CLASSIC = "2048,8,1024,30,90,3,256,1,127,1,5"
 WORKERS = ["--workers", "2", "--worker-memory", "1GB"]
 JOB = ["--classic", CLASSIC, *WORKERS]
 SHARDED = ["--max-resident-events", "0"]
@@ -156,25 +154,13 @@ def traffic(folder: Path, events: int) -> None:
         )
 
 
-def cores(folder: Path, images: Path) -> None:
-    """One worker against two on the 127-fud MNIST model: whole commands, the best of three."""
-    job = ["--pixel-values", "2", "--classic", MNIST_CLASSIC]
-    runs = [induce(images, folder, *job, "--workers", count) for count in "121212"]
-    one, two = (min(each["wall"] for each in runs[first::2]) for first in (0, 1))
-    print(f"Two workers finish {one / two:.2f} times sooner than one")
-
-
 if __name__ == "__main__":
     cases = {case.__name__: case for case in (whole, growth, overhead, traffic)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--events", type=int, default=20_000_000)
     parser.add_argument("--only", nargs="+", choices=cases, default=list(cases))
-    parser.add_argument("--mnist", type=Path, help="time two cores on these images instead")
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
-    if given.mnist:
-        cores(given.folder, given.mnist)
-    else:
-        for name in given.only:
-            cases[name](given.folder, given.events)
+    for name in given.only:
+        cases[name](given.folder, given.events)
