@@ -110,6 +110,8 @@ class Plan:
             return "fewer than two of the columns searched have more than one value"
         if (least := math.prod(varying[:2])) > self.limits.max_tuple_volume:
             return f"no two columns fit in a tuple unless --max-tuple-volume is at least {least:,}"
+        if self.limits.effort:
+            return "nothing found clearly beats noise; `alignflow tuples` lists the nearest groups"
         return "the search found no dependence between the columns"
 
     @property

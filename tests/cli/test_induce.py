@@ -112,6 +112,12 @@ def test_data_without_variety_gives_an_empty_model_and_says_why(folder, rows, re
     assert not alignflow.load("run").decomposition
 
 
+@pytest.mark.parametrize(("effort", "reason"), [("0", "no dependence"), ("6", "beats noise")])
+def test_independent_columns_give_an_empty_model_and_say_why(folder, effort, reason):
+    (folder / "data.csv").write_text("a,b\n" + "x,u\nx,v\ny,u\ny,v\n" * 50)
+    assert reason in induce("--effort", effort).stderr
+
+
 def test_help_loads_no_heavy_library():
     heavy = {"numpy", "dask", "pyarrow", "prefect", "rich"}
     script = f"""
